@@ -40,14 +40,21 @@ type Database struct {
 // MySQL creates a database on the server that LOCKSTEP_TEST_MYSQL names.
 func MySQL(t testing.TB) *Database {
 	t.Helper()
-	config, err := mysql.ParseDSN(Env(t, "LOCKSTEP_TEST_MYSQL"))
+	return createDatabase(t, Env(t, "LOCKSTEP_TEST_MYSQL"), true)
+}
+
+func createDatabase(t testing.TB, dsn string, drop bool) *Database {
+	t.Helper()
+	config, err := mysql.ParseDSN(dsn)
 	if err != nil {
 		t.Fatal(err)
 	}
 	server := &Database{Plain: open(t, config.FormatDSN())}
 	config.DBName = Name()
 	server.Exec(t, "CREATE DATABASE "+config.DBName+" CHARACTER SET utf8mb4")
-	t.Cleanup(func() { server.Exec(t, "DROP DATABASE IF EXISTS "+config.DBName) })
+	if drop {
+		t.Cleanup(func() { server.Exec(t, "DROP DATABASE IF EXISTS "+config.DBName) })
+	}
 	return &Database{Name: config.DBName, Plain: open(t, config.FormatDSN()), config: config}
 }
 
