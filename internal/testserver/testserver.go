@@ -1,6 +1,7 @@
 // Package testserver finds the real servers that tests run on. Each is named by
 // an environment variable. A test whose server is not named is skipped, or
-// fails if LOCKSTEP_TEST_REQUIRE is set, as it is under "make test".
+// fails if LOCKSTEP_TEST_REQUIRE is set, as it is under "make test". The value
+// "none" always skips.
 package testserver
 
 import (
@@ -17,7 +18,10 @@ import (
 func Env(t testing.TB, variable string) string {
 	t.Helper()
 	value := os.Getenv(variable)
-	if value == "" {
+	switch value {
+	case "none":
+		t.Skipf("%s is none", variable)
+	case "":
 		if os.Getenv("LOCKSTEP_TEST_REQUIRE") != "" {
 			t.Fatalf("%s is not set, and LOCKSTEP_TEST_REQUIRE asks for every server", variable)
 		}
