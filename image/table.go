@@ -20,6 +20,8 @@ type Table struct {
 	// IDPrefix leads every document id of the table. It is set where tables
 	// share a target, so that equal keys do not collide.
 	IDPrefix string
+	// Filtered marks a table with a row filter. No plugin hears of the rows outside it.
+	Filtered bool
 }
 
 // Column describes one value of a Row.
