@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"strconv"
 
 	"github.com/elastic/go-elasticsearch/v8/esapi"
@@ -72,7 +71,7 @@ type bulkCall = coalesce.Call[bulk, []item]
 // flush sends the calls as one request, and hands each its own items.
 func (t *target) flush(ctx context.Context, calls []*bulkCall) {
 	items, next, err := t.send(ctx, calls)
-	if status := statusOf(err); len(calls) > 1 && (status == http.StatusBadRequest || status == http.StatusRequestEntityTooLarge) {
+	if len(calls) > 1 && statusOf(err) != 0 && !isTransient(err) {
 		for i := range calls { // so that only the culprit fails
 			t.flush(ctx, calls[i:i+1])
 		}
@@ -147,12 +146,13 @@ func (t *target) send(ctx context.Context, calls []*bulkCall) (items []item, nex
 		items[i] = cmp.Or(reply.Items[i].Index, reply.Items[i].Delete)
 	}
 	switch probe := reply.Items[count].Update; {
-	case probe.Index != nextName:
-		next = probe.Index
-	case probe.Status != http.StatusNotFound: // it failed before the alias was looked up
+	case probe.Index != nextName && probe.Index != "":
+		return items, probe.Index, nil
+	case probe.Error != nil && probe.Error.Type == "index_not_found_exception":
+		return items, "", nil
+	default:
 		return nil, "", fmt.Errorf("looking for %s: %w", nextName, newServerError(probe.Status, probe.Error, true))
 	}
-	return items, next, nil
 }
 
 var bulkReplyFields = []string{"items.*._index", "items.*.status", "items.*.error"}

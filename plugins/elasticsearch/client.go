@@ -54,7 +54,7 @@ func newClient(config Config) (*client, error) {
 		IdleConnTimeout:     50 * time.Second, // below the 60 s of common load balancers
 		DisableCompression:  true,
 	}
-	transport, err := elastictransport.New(elastictransport.Config{ //nolint:staticcheck // its successor wraps this
+	transport, err := elastictransport.New(elastictransport.Config{
 		UserAgent: "lockstep",
 		URLs:      nodes,
 		Username:  config.Username,
@@ -104,19 +104,26 @@ func (c *client) do(ctx context.Context, request esapi.Request, reply any) error
 		return newServerError(response.StatusCode, refusal.Error, hasRows)
 	}
 	if reply != nil && json.Unmarshal(body, reply) != nil {
-		return fmt.Errorf("the answer of %s is not Elasticsearch's; check the url", c.nodes)
+		return c.stranger()
 	}
 	return nil
+}
+
+func (c *client) stranger() error {
+	return fmt.Errorf("the answer of %s is not Elasticsearch's; check the url", c.nodes)
 }
 
 // acknowledged sends a change of the cluster's state, and fails unless every
 // node has applied it.
 func (c *client) acknowledged(ctx context.Context, request esapi.Request) error {
-	var reply struct{ Acknowledged bool }
+	var reply struct{ Acknowledged *bool }
 	if err := c.do(ctx, request, &reply); err != nil {
 		return err
 	}
-	if !reply.Acknowledged {
+	if reply.Acknowledged == nil {
+		return c.stranger()
+	}
+	if !*reply.Acknowledged {
 		return &ServerError{Status: http.StatusServiceUnavailable, Reason: "not every node acknowledged the change in time"}
 	}
 	return nil

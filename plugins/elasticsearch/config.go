@@ -73,7 +73,7 @@ func (c Config) nodes() ([]*url.URL, error) {
 		for _, text := range splitURLs(entry) {
 			node, err := url.Parse(text)
 			// An @ past the host is a password whose / or # has cut the URL short.
-			if err != nil || node.Scheme != "http" && node.Scheme != "https" || node.Hostname() == "" ||
+			if err != nil || node.Scheme != "http" && node.Scheme != "https" || node.Hostname() == "" || strings.Contains(node.Host, ",") ||
 				node.RawQuery != "" || node.Fragment != "" || strings.Contains(node.Path, "@") {
 				return nil, fmt.Errorf("url number %d is not of the form http[s]://[user:password@]host:port[/path]; "+
 					"percent-encode special characters in a password", len(nodes)+1)

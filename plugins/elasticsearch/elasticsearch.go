@@ -19,6 +19,7 @@ import (
 	"maps"
 	"net/http"
 	stdsync "sync"
+	"time"
 
 	"github.com/elastic/go-elasticsearch/v8/esapi"
 
@@ -44,6 +45,8 @@ type Plugin struct {
 	skipRefresh bool
 	definitions map[string]Definition
 	layout      func(*image.Table) *layout
+	// searchGrace is the least time that a replaced index stays for searches under way.
+	searchGrace time.Duration
 
 	mu      stdsync.Mutex
 	targets map[string]*target
@@ -74,6 +77,7 @@ func New(config Config) (*Plugin, error) {
 		skipRefresh: config.SkipRefresh,
 		definitions: maps.Clone(config.Indexes),
 		layout:      docstore.Cached(newLayout),
+		searchGrace: time.Second,
 		targets:     map[string]*target{},
 	}, nil
 }
@@ -130,7 +134,11 @@ func (p *Plugin) Identity() string {
 
 // Ping checks that a node answers and accepts the credentials.
 func (p *Plugin) Ping(ctx context.Context) error {
-	err := p.client.do(ctx, esapi.InfoRequest{}, nil)
+	var reply struct{ Version object }
+	err := p.client.do(ctx, esapi.InfoRequest{}, &reply)
+	if err == nil && reply.Version == nil {
+		err = p.client.stranger()
+	}
 	if err != nil && statusOf(err) != http.StatusForbidden { // writing needs no right to monitor the cluster
 		return fmt.Errorf("elasticsearch: %w", err)
 	}

@@ -53,6 +53,7 @@ func (c cluster) open(change ...func(*Config)) *Plugin {
 	}
 	p, err := New(config)
 	dt.Must(c, err)
+	p.searchGrace /= 50
 	c.Cleanup(func() { dt.Must(c, p.Close()) })
 	return p
 }

@@ -44,11 +44,16 @@ func nameOf(x *index) string {
 	return x.name
 }
 
-// describe returns the index behind each name, or nil where there is none.
+// indexes returns the indexes that the names lead to.
+func (c *client) indexes(ctx context.Context, names ...string) (reply map[string]index, err error) {
+	err = c.do(ctx, esapi.IndicesGetRequest{Index: paths(names...), IgnoreUnavailable: new(true), FlatSettings: new(true)}, &reply)
+	return reply, err
+}
+
+// describe returns the one index behind each name, or nil where there is none.
 func (c *client) describe(ctx context.Context, names ...string) ([]*index, error) {
-	var reply map[string]*index
-	request := esapi.IndicesGetRequest{Index: paths(names...), IgnoreUnavailable: new(true), FlatSettings: new(true)}
-	if err := c.do(ctx, request, &reply); err != nil {
+	reply, err := c.indexes(ctx, names...)
+	if err != nil {
 		return nil, err
 	}
 	found := make([]*index, len(names))
@@ -61,7 +66,7 @@ func (c *client) describe(ctx context.Context, names ...string) ([]*index, error
 			if found[i] != nil {
 				return nil, fmt.Errorf("the alias %s covers several indexes; a mirror needs one, so give the table another target", name)
 			}
-			found[i] = x
+			found[i] = &x
 		}
 	}
 	return found, nil

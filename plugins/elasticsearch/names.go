@@ -27,6 +27,10 @@ func aliasName(target string) string {
 // nextAlias points at the index that is being built, while a rebuild lasts.
 func nextAlias(alias string) string { return alias + "-lockstep-next" }
 
+// retiredAlias gathers the indexes that are to be deleted, so that none is
+// forgotten if a process dies first.
+func retiredAlias(alias string) string { return alias + "-lockstep-retired" }
+
 // newIndexName never repeats, so a paused process cannot take a later index for its own.
 func newIndexName(alias string) string {
 	return alias + "-lockstep-" + time.Now().UTC().Format("20060102-") + strings.ToLower(rand.Text()[:8])

@@ -7,13 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net/http"
 	"slices"
 	"strings"
 
-	"github.com/elastic/go-elasticsearch/v8/esapi"
-
 	"github.com/lockstep-sql/lockstep/image"
+	"github.com/lockstep-sql/lockstep/plugins/internal/docstore"
 	"github.com/lockstep-sql/lockstep/sync"
 )
 
@@ -47,6 +45,10 @@ func (p *Plugin) Rebuild(ctx context.Context, tables []*image.Table, fill func(c
 		defer cancel()
 		return errors.Join(err, r.wrap(r.discard(ctx, r.next.pinned)))
 	}
+	r.awaitSearches(ctx, p.searchGrace)
+	if err := r.deleteRetired(ctx); err != nil {
+		return r.wrap(fmt.Errorf("the new index is in use, but the old one remains until the next reindex: %w", err))
+	}
 	return nil
 }
 
@@ -78,9 +80,12 @@ func (r rebuild) begin(ctx context.Context) (string, error) {
 		return "", errors.New("it keeps no _source, so other programs' documents in it could not be carried over")
 	}
 	if abandoned != nil {
-		if err := r.discard(ctx, abandoned.name); err != nil {
-			return "", err
-		}
+		err = r.discard(ctx, abandoned.name)
+	} else {
+		err = r.deleteRetired(ctx)
+	}
+	if err != nil {
+		return "", err
 	}
 	definition, s := r.definition, stamp{Target: r.name}
 	if live.isUsers() && definition.Settings == nil && definition.Mappings == nil {
@@ -163,60 +168,17 @@ func (r rebuild) copyOthers(ctx context.Context, live *index) error {
 				copies = append(copies, a)
 			}
 		}
-		return r.next.write(ctx, nil, copies)
-	})
-}
-
-// swap moves every alias of the live index in one step. A user's index is kept,
-// unless the alias needs its name.
-func (r rebuild) swap(ctx context.Context, live *index) error {
-	fresh, aliases := r.next.pinned, maps.Clone(live.Aliases)
-	drop := live.name == r.alias || live.stamp().Target != ""
-	steps := []object{r.unlink(fresh)}
-	if drop {
-		steps = append(steps, object{"remove_index": object{"index": live.name}})
-	} else {
-		for alias := range aliases {
-			steps = append(steps, object{"remove": object{"index": live.name, "alias": alias}})
-		}
-	}
-	aliases[r.alias] = merged(aliases[r.alias], object{"is_write_index": true})
-	for alias, options := range aliases {
-		steps = append(steps, object{"add": merged(options, object{"index": fresh, "alias": alias})})
-	}
-	err := r.client.updateAliases(ctx, steps...)
-	if err == nil {
-		return nil
-	}
-	if now, _, _ := r.find(ctx); nameOf(now) == fresh { // only the answer was lost
-		return nil
-	}
-	return fmt.Errorf("moving the alias: %w", err)
-}
-
-// unlink takes the next alias off an index. Of a swap and a discard of the same
-// index, the second fails at this step.
-func (r rebuild) unlink(name string) object {
-	return object{"remove": object{"index": name, "alias": r.next.alias, "must_exist": true}}
-}
-
-func (c *client) updateAliases(ctx context.Context, steps ...object) error {
-	return c.acknowledged(ctx, esapi.IndicesUpdateAliasesRequest{Body: jsonBody(object{"actions": steps})})
-}
-
-// discard deletes an index that was being built, unless it has gone live.
-func (r rebuild) discard(ctx context.Context, name string) error {
-	err := retry(ctx, func() error {
-		if err := r.client.updateAliases(ctx, r.unlink(name)); err != nil && statusOf(err) != http.StatusNotFound {
+		// The snapshot can be older than the new index's memory of a delete.
+		current, err := r.get(ctx, idsOf(copies), docstore.Marker)
+		if err != nil {
 			return err
 		}
-		if live, _, err := r.find(ctx); err != nil || nameOf(live) == name {
-			return err
+		present := copies[:0]
+		for i, a := range copies {
+			if current[i].Found || a.routing != "" {
+				present = append(present, a)
+			}
 		}
-		return r.client.do(ctx, esapi.IndicesDeleteRequest{Index: paths(name), IgnoreUnavailable: new(true)}, nil)
+		return r.next.write(ctx, nil, present)
 	})
-	if err != nil {
-		return fmt.Errorf("discarding the unfinished index %s: %w", name, err)
-	}
-	return nil
 }

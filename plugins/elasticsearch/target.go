@@ -113,7 +113,9 @@ func (t *target) find(ctx context.Context) (live, next *index, err error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	live, next = found[0], found[1]
+	if live, next = found[0], found[1]; nameOf(next) == nextAlias(t.alias) {
+		next = nil // an index that happens to have the alias's name
+	}
 	if t.pinned != "" && nameOf(live) != t.pinned {
 		return nil, nil, errSuperseded
 	}

@@ -40,10 +40,10 @@ func (t *target) writeRun(ctx context.Context, layouts []*layout, pending []acti
 		}
 		return t.writeRun(ctx, layouts, pending[half:])
 	}
-	if err != nil {
+	if err != nil && pending[0].owner != "" {
 		return fmt.Errorf("table %s: %w", pending[0].owner, err)
 	}
-	return nil
+	return err
 }
 
 // attempt sends b once. With an error it returns the actions that remain, of
@@ -92,14 +92,7 @@ func (t *target) attempt(ctx context.Context, b bulk) (remaining []action, err e
 // checkOutdone makes sure that actions lost to later writes of lockstep's. The
 // versions of another program, such as timestamps, could block a row for ever.
 func (t *target) checkOutdone(ctx context.Context, actions []action) error {
-	if len(actions) == 0 {
-		return nil
-	}
-	ids := make([]string, len(actions))
-	for i, a := range actions {
-		ids[i] = a.id
-	}
-	hits, err := t.get(ctx, ids, docstore.Marker)
+	hits, err := t.get(ctx, idsOf(actions), docstore.Marker)
 	if err != nil {
 		return err
 	}
@@ -110,4 +103,12 @@ func (t *target) checkOutdone(ctx context.Context, actions []action) error {
 		}
 	}
 	return nil
+}
+
+func idsOf(actions []action) []string {
+	ids := make([]string, len(actions))
+	for i, a := range actions {
+		ids[i] = a.id
+	}
+	return ids
 }

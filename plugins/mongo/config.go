@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -66,12 +65,8 @@ func (c Config) place() (hosts, database string, err error) {
 	return strings.Join(sorted, ","), database, nil
 }
 
-// unquoted matches the driver's complaint up to where it quotes the URL, which
-// could be a piece of the password.
-var unquoted = regexp.MustCompile(`^(?:invalid value for "\w+"|[^"]*)`)
-
+// urlError adds the cure to the driver's complaint, which never quotes the URL.
 func urlError(err error) error {
-	complaint := strings.TrimPrefix(err.Error(), "error parsing uri: ")
-	return fmt.Errorf("url is not usable (%s); its form is mongodb://[user:password@]host:port/database[?options], "+
-		"with special characters in the password percent-encoded", strings.TrimSpace(unquoted.FindString(complaint)))
+	return fmt.Errorf("url: %w; its form is mongodb://[user:password@]host:port/database[?options], "+
+		"with special characters in the password percent-encoded", err)
 }

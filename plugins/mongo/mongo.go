@@ -113,7 +113,7 @@ func collectionName(target string) string {
 func (p *Plugin) Sync(ctx context.Context, batch *sync.Batch) error {
 	return docstore.EachTarget(batch.Writes(), func(target string, writes []sync.Write) error {
 		c := p.collection(target)
-		changes, err := encode(writes, int64(batch.Version), p.layout) //nolint:gosec // a version is below 2^63
+		changes, err := encode(writes, int64(batch.Version), p.layout)
 		if err == nil {
 			err = c.write(ctx, changes)
 		}
