@@ -39,6 +39,7 @@ func (r *Reader) splitCSV(line []byte) error {
 		return err
 	}
 	s.source.Reset(s.record)
+	s.parser.TrimLeadingSpace = r.spaced && r.isSpaced(s.record)
 	fields, err := s.parser.Read()
 	if parseError, ok := errors.AsType[*csv.ParseError](err); ok {
 		return r.errorAt(start, len(fields), fmt.Errorf(`%w; quote the whole cell and double each " inside it`, parseError.Err))
@@ -61,6 +62,11 @@ func (r *Reader) splitCSV(line []byte) error {
 	}
 	s.parsed += len(s.lineStarts)
 	return nil
+}
+
+// isSpaced reports whether a line is typed as "a, b, c".
+func (r *Reader) isSpaced(line []byte) bool {
+	return len(r.Columns) > 1 && bytes.Count(line, []byte{r.separator[0], ' '}) >= len(r.Columns)-1
 }
 
 // gatherRecord adds lines to the first until no quote is open.

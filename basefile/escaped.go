@@ -12,7 +12,7 @@ const nullText = "NULL"
 func (r *Reader) splitEscaped(line []byte) error {
 	r.cells = r.cells[:0]
 	hasEscapes := bytes.IndexByte(line, '\\') >= 0
-	for more := true; more && len(r.cells) <= len(r.Columns); {
+	for more := true; more && len(r.cells) <= len(r.Columns)+r.padding; {
 		var cell []byte
 		if hasEscapes {
 			var ok bool

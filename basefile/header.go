@@ -75,6 +75,9 @@ func (r *Reader) parseHeaderLine(line []byte) error {
 	if err != nil {
 		return r.errorAt(r.line, wholeLine, err)
 	}
+	for len(cells) > 1 && strings.TrimSpace(cells[len(cells)-1]) == "" {
+		cells, r.padding = cells[:len(cells)-1], r.padding+1
+	}
 	if len(cells) > maxColumns {
 		return r.errorAt(r.line, maxColumns, fmt.Errorf("a table has at most %d columns", maxColumns))
 	}
@@ -86,11 +89,14 @@ func (r *Reader) parseHeaderLine(line []byte) error {
 		if err != nil {
 			if other := strings.IndexAny(cell, "\t,;|"); len(cells) == 1 && other >= 0 {
 				err = fmt.Errorf("the header has no %q; if cells are separated by %q, choose that separator", r.separator, cell[other])
+			} else if r.csv == nil && strings.HasPrefix(cell, `"`) {
+				err = errors.New("the header is quoted, and only comma and semicolon files have quoting; save the file as CSV")
 			}
 			return r.errorAt(r.line, i, err)
 		}
 		r.Columns = append(r.Columns, column)
 	}
+	r.spaced = r.isSpaced(line)
 	if r.KeyCount > len(r.Columns) {
 		return r.errorAt(r.line, len(r.Columns), fmt.Errorf("the file name asks for %d key columns, and the header has %d", r.KeyCount, len(r.Columns)))
 	}

@@ -23,7 +23,7 @@ func TestValuesAreStoredExactlyOrRefused(t *testing.T) {
 			[]string{"1.5", "12abc", "1,000", "1e3", "2147483648", "-", ".", "0x10", "true", "1 2"}},
 		{"BIGINT UNSIGNED", map[string]string{"18446744073709551615": "18446744073709551615"}, []string{"-1", "18446744073709551616"}},
 		{"BOOLEAN", map[string]string{"TRUE": "1", "false": "0", "2": "2"}, []string{"yes", "128"}},
-		{"DECIMAL(5,2)", map[string]string{".5": "0.50", "-999.9900": "-999.99", " ": "NULL"}, []string{"1.005", "1000", "1,50", "$1"}},
+		{"DECIMAL(5,2)", map[string]string{".5": "0.50", "-5e-2": "-0.05", "1.2345E+02": "123.45", "-999.9900": "-999.99", " ": "NULL"}, []string{"1.005", "1e-3", "1.2E+2", "1e", "1000", "1,50", "$1"}},
 		{"FLOAT", map[string]string{"1.5E2": "150", "-0.25": "-0.25"}, []string{"1e39", "1e-50", "NaN", "Inf", "0x1p2", "1e", "1_0"}},
 		{"DOUBLE(6,2)", map[string]string{"1.25": "1.25"}, []string{"1.255"}},
 		{"BIT(8)", map[string]string{"65": "A"}, []string{"256", "A"}},

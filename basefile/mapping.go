@@ -1,7 +1,6 @@
 package basefile
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -95,7 +94,7 @@ func (m *mapping) valueColumns() []tableColumn {
 
 // isPadding reports whether a row is a spreadsheet's empty one, since its key cannot be blank.
 func (m *mapping) isPadding(row Row) bool {
-	return !slices.ContainsFunc(row.Cells, func(cell []byte) bool { return cell == nil || len(bytes.TrimSpace(cell)) > 0 }) &&
+	return allBlank(row.Cells) &&
 		slices.ContainsFunc(m.keyColumns(), func(c tableColumn) bool { return !c.keepsSpaces() && c.kind != kindBit && c.labels == nil })
 }
 

@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"math/bits"
+	"slices"
 	"strconv"
 )
 
 var (
-	errNotNumber  = errors.New("is not a plain number such as -1234.5; remove any grouping, unit, exponent or decimal comma")
+	errNotNumber  = errors.New("is not a plain number such as -1234.5; remove any grouping, unit or decimal comma")
+	errRounded    = errors.New("has an exponent that may stand for digits lost to rounding; write every digit")
 	errOutOfRange = errors.New("is out of range")
 )
 
@@ -28,6 +30,27 @@ func parseNumber(cell []byte) (n number, ok bool) {
 	n.whole, n.fraction = bytes.TrimLeft(whole, "0"), bytes.TrimRight(fraction, "0")
 	n.negative = n.negative && len(n.whole)+len(n.fraction) > 0
 	return n, len(whole)+len(fraction) > 0 && allDigits(whole) && allDigits(fraction)
+}
+
+// parseExact also takes an exponent, unless that adds zeros: a spreadsheet shows 123456789012 as 1.23457E+11.
+func parseExact(cell []byte) (number, error) {
+	if n, ok := parseNumber(cell); ok {
+		return n, nil
+	}
+	mantissa, exponentText, _ := bytes.Cut(bytes.ToLower(cell), []byte("e"))
+	n, ok := parseNumber(mantissa)
+	exponent, err := strconv.ParseInt(string(exponentText), 10, 8)
+	if !ok || err != nil {
+		return n, errNotNumber
+	}
+	whole, fraction, _ := bytes.Cut(bytes.TrimLeft(mantissa, "+-"), []byte("."))
+	if int(exponent) > len(fraction) {
+		return n, errRounded
+	}
+	digits := slices.Concat(bytes.Repeat([]byte("0"), max(0, -int(exponent))), whole, fraction)
+	point := len(digits) - len(fraction) + int(exponent)
+	n.whole, n.fraction = bytes.TrimLeft(digits[:point], "0"), bytes.TrimRight(digits[point:], "0")
+	return n, nil
 }
 
 func allDigits(text []byte) bool {
@@ -54,16 +77,15 @@ func (n number) appendTo(sql []byte) []byte {
 
 // appendWhole appends a whole number that fits in so many bits.
 func appendWhole(sql, cell []byte, width int, unsigned bool) ([]byte, error) {
-	n, ok := parseNumber(cell)
-	if !ok {
-		return nil, errNotNumber
+	n, err := parseExact(cell)
+	if err != nil {
+		return nil, err
 	}
 	if len(n.fraction) > 0 {
 		return nil, errors.New("has a fraction")
 	}
 	start := len(sql)
 	sql = n.appendTo(sql)
-	var err error
 	if unsigned {
 		_, err = strconv.ParseUint(string(sql[start:]), 10, width)
 	} else {
@@ -87,10 +109,10 @@ func (t *columnType) appendInteger(sql, cell []byte) ([]byte, error) {
 }
 
 func (t *columnType) appendDecimal(sql, cell []byte) ([]byte, error) {
-	n, ok := parseNumber(cell)
+	n, err := parseExact(cell)
 	switch {
-	case !ok:
-		return nil, errNotNumber
+	case err != nil:
+		return nil, err
 	case len(n.fraction) > t.scale:
 		return nil, fmt.Errorf("has %d digits after the point", len(n.fraction))
 	case len(n.whole) > t.size-t.scale || n.negative && t.unsigned:

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"unicode"
 	"unicode/utf8"
 
@@ -33,6 +34,8 @@ type Reader struct {
 	csv        *csvSplitter // nil where backslashes escape
 	lines      int          // read so far
 	crlf       bool
+	spaced     bool // the header has a space after each separator
+	padding    int  // empty cells that end the header line
 	headerText []byte
 	cells      [][]byte
 }
@@ -121,6 +124,7 @@ func (r *Reader) Read() (Row, error) {
 		if err := r.split(line); err != nil {
 			return Row{}, err
 		}
+		r.dropPadding()
 		if got, want := len(r.cells), len(r.Columns); got > want {
 			return Row{}, r.errorAt(start, want, fmt.Errorf("the row has more columns than the header's %d; is there a %q inside a value or at the end?", want, r.separator))
 		} else if got < want {
@@ -128,6 +132,17 @@ func (r *Reader) Read() (Row, error) {
 		}
 		return Row{Line: start, Cells: r.cells}, nil
 	}
+}
+
+// dropPadding removes the empty cells that stand under the header's.
+func (r *Reader) dropPadding() {
+	if width := len(r.Columns); r.padding > 0 && len(r.cells) == width+r.padding && allBlank(r.cells[width:]) {
+		r.cells = r.cells[:width]
+	}
+}
+
+func allBlank(cells [][]byte) bool {
+	return !slices.ContainsFunc(cells, func(cell []byte) bool { return cell == nil || len(bytes.TrimSpace(cell)) > 0 })
 }
 
 // isBlank also holds for the separators that a spreadsheet writes for an empty row.

@@ -92,6 +92,8 @@ func TestSavedFormsReadAsTheCleanFile(t *testing.T) {
 		"loose header":    {"// a comment\n  //Owner=finance \t\n id : int \t ! name \tamount: decimal( 15 , 2 )\n1\tZoë\t2.50\n#2\t\t\\N", 0},
 		"comma":           {strings.ReplaceAll(clean, "\t", ",") + ",,\n", ','},
 		"quoted":          {"#owner=finance\r\n\"id:INT\", \"!name\",\"amount:DECIMAL(15,2)\"\r\n\"1\",\"Zoë\",\"2.50\"\r\n#2,\"\",NULL", ','},
+		"spaced":          {strings.ReplaceAll(clean, "\t", ", "), ','},
+		"trailing tabs":   {strings.ReplaceAll(clean, "\n", "\t\n"), 0},
 		"semicolon":       {strings.ReplaceAll(clean, "\t", ";"), ';'},
 		"wide separator":  {strings.ReplaceAll(clean, "\t", "¦"), '¦'},
 	} {
@@ -116,6 +118,7 @@ func TestCells(t *testing.T) {
 	}{
 		{0, "a\tb\n\\t\\n\\\\\\0\t\"q\" 'r'\n\\\\N\tnull\n", []string{"\t\n\\\x00|\"q\" 'r'", `\N|null`}},
 		{0, "a\tb\n1\tends in CR\r\n\t\n", []string{"1|ends in CR\r", "|"}},
+		{',', "a, b,c\n1, x, y\n", []string{"1| x| y"}},
 		{'|', "a|b\nx\\|y|\\r\n", []string{"x|y|\r"}},
 		{',', "a,b\n\"x\n\n\"\"y\"\",\",\"NULL\"\nC:\\new,NULL\n", []string{"x\n\n\"y\",|NULL", `C:\new|<nil>`}},
 	} {
@@ -150,7 +153,9 @@ func TestReaderErrors(t *testing.T) {
 		{0, "id:INT,name\n", 1, 1, "separated by ','"},
 		{0, "#id\tname\n1\tAda\n", 2, 1, "header line missing"},
 		{0, "a\tA\n", 1, 2, "repeats"},
-		{0, "a\t\n", 1, 2, "is empty"},
+		{0, "a\t\tb\n", 1, 2, "is empty"},
+		{0, "a\t\n1\t2\n", 2, 2, "more columns"},
+		{0, "\"a\"\t\"b\"\n", 1, 1, "header is quoted"},
 		{0, "a\tb`c\n", 1, 2, "contains '`'"},
 		{0, "a\tb:INT); DROP TABLE t; --\n", 1, 2, "not of the form"},
 		{0, "a\tb:INT DEFAULT 1\n", 1, 2, "not of the form"},
