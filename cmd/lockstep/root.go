@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"runtime/debug"
+	"sync"
 
 	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
@@ -21,7 +22,10 @@ type app struct {
 	stdout, stderr io.Writer
 	dsnFlag        string
 	json           bool
-	bar            *progressbar.ProgressBar // the one on screen
+
+	// screen keeps a result and a redrawn bar apart, where workers send both.
+	screen sync.Mutex
+	bar    *progressbar.ProgressBar // the one on screen
 }
 
 func newRootCommand(a *app) *cobra.Command {
@@ -66,6 +70,8 @@ func (a *app) dsn() (string, error) {
 
 // print writes one result to standard output: value under --json, or else the text and a newline.
 func (a *app) print(value any, format string, args ...any) error {
+	a.screen.Lock()
+	defer a.screen.Unlock()
 	if a.bar != nil {
 		_ = a.bar.Clear() // it returns at its next update
 	}
