@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"go.mongodb.org/mongo-driver/v2/bson"
 	mongodb "go.mongodb.org/mongo-driver/v2/mongo"
 
 	"github.com/lockstep-sql/lockstep/internal/coalesce"
@@ -18,14 +19,15 @@ const (
 	sharedBelow = 64 << 10
 	// parallelRequests is how many shared requests a collection has in flight.
 	parallelRequests = 2
-	// changeOverhead is about the size of a change's filter, without its id.
-	changeOverhead = 100
+	// changeOverhead is about the size of a change's statement, without its id and document.
+	changeOverhead = 150
 )
 
 // collection is the place of the tables that share a target. Each has its own
 // queue, so that a collection in trouble holds up no other.
 type collection struct {
 	*mongodb.Collection
+	concern    bson.Raw // the client's write concern
 	tombstones *tombstones
 	requests   coalesce.Group[[]change, struct{}]
 }
@@ -49,8 +51,8 @@ func sizeOf(changes []change) (size int) {
 	return size
 }
 
-func newCollection(stored *mongodb.Collection, tombstones *tombstones) *collection {
-	c := &collection{Collection: stored, tombstones: tombstones}
+func newCollection(stored *mongodb.Collection, concern bson.Raw, tombstones *tombstones) *collection {
+	c := &collection{Collection: stored, concern: concern, tombstones: tombstones}
 	c.requests = coalesce.Group[[]change, struct{}]{Flush: c.flush, Parallel: parallelRequests, Weight: sizeOf, MaxWeight: maxRequestBytes}
 	return c
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/lockstep-sql/lockstep/image"
 	"github.com/lockstep-sql/lockstep/internal/rowdiff"
+	"github.com/lockstep-sql/lockstep/internal/testserver"
 	dt "github.com/lockstep-sql/lockstep/plugins/internal/docstore/docstoretest"
 	"github.com/lockstep-sql/lockstep/sync"
 )
@@ -33,6 +34,7 @@ func TestStoredForms(t *testing.T) {
 		{image.KindUint, "bigint unsigned", uint64(math.MaxUint64), `{"$numberDecimal":"18446744073709551615"}`, false},
 		{image.KindFloat, "float", float32(1.1), `{"$numberDouble":"1.1"}`, false},
 		{image.KindDecimal, "decimal(10,2)", image.Decimal("1.50"), `{"$numberDecimal":"1.50"}`, false},
+		{image.KindDecimal, "decimal(5,2) unsigned zerofill", image.Decimal("001.50"), `{"$numberDecimal":"1.50"}`, true},
 		{image.KindDecimal, "decimal(12,10)", image.Decimal("-0.0000000120"), `{"$numberDecimal":"-1.20E-8"}`, false},
 		{
 			image.KindDecimal, "decimal(65,30)", image.Decimal("12345.5" + strings.Repeat("0", 29)),
@@ -58,6 +60,15 @@ func TestStoredForms(t *testing.T) {
 		table.Name = "forms"
 		dt.Commit(t, p, dt.Put(table, row))
 		dt.Holds(t, p, table, row)
+		many := *table // a large batch takes another path
+		many.Name = testserver.Name()
+		rows := make([]image.Row, insertFrom)
+		for i := range rows {
+			rows[i] = image.Row{int64(i), test.value}
+		}
+		dt.Commit(t, p, dt.Put(&many, rows...))
+		dt.Holds(t, p, &many, rows...)
+
 		document := stored(t, p, "forms", "1")
 		got, err := bson.MarshalExtJSON(bson.M{"v": document.Lookup("v")}, true, false)
 		dt.Must(t, err)
@@ -135,7 +146,7 @@ func FuzzRoundTrip(f *testing.F) {
 		if !json.Valid([]byte(text)) || math.IsNaN(float64(float)) || hugeExponent.MatchString(text) {
 			t.Skip("MySQL holds no such value")
 		}
-		decimal := new(big.Rat).SetFrac(big.NewInt(digits), big.NewInt(1e12)).FloatString(12 + int(scale%19))
+		decimal := new(big.Rat).SetFrac(big.NewInt(digits), big.NewInt(1e12)).FloatString(int(scale % 31))
 		row := image.Row{int64(1), image.JSON(text), float, image.Decimal(decimal)}
 		document, err := l.decode(l.appendDocument(nil, sync.Write{ID: "1", Row: row}, 1))
 		dt.Must(t, err)

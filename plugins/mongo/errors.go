@@ -61,21 +61,14 @@ func concernError(err *mongodb.WriteConcernError) error {
 	return &ServerError{Code: err.Code, Reason: "the write concern was not met: " + err.Name}
 }
 
-var duplicateIn = regexp.MustCompile(`^(?s:.*?) index: (\S+) `)
-
-// uniqueIndex returns the name of the index that a write would break, or "".
-func uniqueIndex(err mongodb.WriteError) string {
-	if match := duplicateIn.FindStringSubmatch(err.Message); err.Code == codeDuplicateKey && match != nil {
-		return match[1]
-	}
-	return ""
-}
+// duplicateIn finds the index's name, which comes before the values.
+var duplicateIn = regexp.MustCompile(` index: \S+`)
 
 func documentError(err mongodb.WriteError) error {
 	refusal := &ServerError{Code: err.Code}
 	switch err.Code {
 	case codeDuplicateKey:
-		refusal.Reason = "a document is a duplicate in the unique index " + uniqueIndex(err)
+		refusal.Reason = "a document is a duplicate in a unique" + duplicateIn.FindString(err.Message)
 	case codeDocumentValidation:
 		refusal.Reason = "a document fails the collection's validator"
 	}

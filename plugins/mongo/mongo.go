@@ -45,6 +45,7 @@ func init() {
 type Plugin struct {
 	database   *mongodb.Database
 	identity   string
+	concern    bson.Raw
 	tombstones *tombstones
 	layout     func(*image.Table) layout
 	close      func() error
@@ -71,6 +72,10 @@ func New(config Config) (*Plugin, error) {
 	if err != nil {
 		return nil, err
 	}
+	concern, err := bson.Marshal(bson.M{"w": clientOptions.WriteConcern.W, "j": *clientOptions.WriteConcern.Journal})
+	if err != nil {
+		return nil, err
+	}
 	client, err := mongodb.Connect(clientOptions)
 	if err != nil {
 		return nil, urlError(err)
@@ -79,6 +84,7 @@ func New(config Config) (*Plugin, error) {
 	return &Plugin{
 		database:    database,
 		identity:    "mongo:" + hosts + "/" + name,
+		concern:     concern,
 		tombstones:  newTombstones(database),
 		layout:      docstore.Cached(newLayout),
 		collections: map[string]*collection{},
@@ -95,7 +101,7 @@ func (p *Plugin) collection(target string) *collection {
 	defer p.mu.Unlock()
 	c := p.collections[target]
 	if c == nil {
-		c = newCollection(p.database.Collection(collectionName(target)), p.tombstones)
+		c = newCollection(p.database.Collection(collectionName(target)), p.concern, p.tombstones)
 		p.collections[target] = c
 	}
 	return c

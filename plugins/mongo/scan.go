@@ -75,11 +75,9 @@ func idFilter(ids []string) bson.D {
 	return bson.D{{Key: "_id", Value: bson.D{{Key: "$in", Value: ids}}}}
 }
 
-func findByID(
-	ctx context.Context, from *mongodb.Collection, ids []string, visit func(bson.Raw) error, more ...options.Lister[options.FindOptions],
-) error {
+func findByID(ctx context.Context, from *mongodb.Collection, ids []string, visit func(bson.Raw) error) error {
 	for page := range slices.Chunk(ids, idsPerFilter) {
-		cursor, err := from.Find(ctx, idFilter(page), more...)
+		cursor, err := from.Find(ctx, idFilter(page))
 		if err != nil {
 			return err
 		}

@@ -28,7 +28,7 @@ func appendValue(dst []byte, field string, column *image.Column, value any) (_ [
 		if v <= math.MaxInt64 {
 			return bsoncore.AppendInt64Element(dst, field, int64(v)), true
 		}
-		return appendDecimal128(dst, field, mustDecimal(v)), true
+		return appendDecimal128(dst, field, newDecimal(false, v, 0)), true
 	case float32:
 		return bsoncore.AppendDoubleElement(dst, field, widen(v)), true
 	case float64:
@@ -38,6 +38,9 @@ func appendValue(dst []byte, field string, column *image.Column, value any) (_ [
 	case image.JSON:
 		return appendJSON(dst, field, v)
 	case image.Decimal:
+		if d, ok := shortDecimal(string(v)); ok {
+			return appendDecimal128(dst, field, d), true
+		}
 		// Parsing drops trailing zeros to fit 34 digits, and never rounds.
 		if d, err := bson.ParseDecimal128(string(v)); err == nil {
 			return appendDecimal128(dst, field, d), plainDecimal(d) == string(v)
@@ -150,27 +153,4 @@ func widen(f float32) float64 {
 		return short
 	}
 	return float64(f)
-}
-
-func mustDecimal(n uint64) bson.Decimal128 {
-	d, _ := bson.ParseDecimal128(strconv.FormatUint(n, 10)) // 20 digits always fit
-	return d
-}
-
-func appendDecimal128(dst []byte, field string, d bson.Decimal128) []byte {
-	high, low := d.GetBytes()
-	return bsoncore.AppendDecimal128Element(dst, field, high, low)
-}
-
-// plainDecimal writes small numbers without an exponent, as MySQL does.
-func plainDecimal(d bson.Decimal128) string {
-	text := d.String()
-	mantissa, power, _ := strings.Cut(text, "E-")
-	zeros, _ := strconv.Atoi(power)
-	if zeros == 0 {
-		return text
-	}
-	digits := strings.TrimPrefix(mantissa, "-")
-	sign := mantissa[:len(mantissa)-len(digits)]
-	return sign + "0." + strings.Repeat("0", zeros-1) + strings.Replace(digits, ".", "", 1)
 }

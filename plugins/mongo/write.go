@@ -2,26 +2,20 @@ package mongo
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"maps"
+	"slices"
 
 	"go.mongodb.org/mongo-driver/v2/bson"
-	mongodb "go.mongodb.org/mongo-driver/v2/mongo"
-	"go.mongodb.org/mongo-driver/v2/mongo/options"
-	"go.mongodb.org/mongo-driver/v2/x/bsonx/bsoncore"
-
-	"github.com/lockstep-sql/lockstep/plugins/internal/docstore"
 )
 
-// insertFrom is the number of puts from which it pays to find out whether they
-// are new: an insert costs the server a fraction of an upsert.
-const insertFrom = 100
+// versionsPerDelete bounds the alternatives that the server tries on each document.
+const versionsPerDelete = 64
 
 // task is a change, and the call that fails if it does.
 type task struct {
 	*change
-	call  *call
-	races int // lost so far
+	call *call
 }
 
 func (t task) fail(err error) {
@@ -71,128 +65,39 @@ func (c *collection) flush(ctx context.Context, calls []*call) {
 	c.delete(ctx, late)
 }
 
+// delete removes each task's document unless that has a later version. One
+// statement for them all costs the server far less than one for each.
 func (c *collection) delete(ctx context.Context, tasks []task) {
-	_, refusals := c.bulk(ctx, tasks, func(t task) mongodb.WriteModel {
-		return &mongodb.DeleteOneModel{Filter: t.filter()}
-	})
-	for _, r := range refusals {
-		r.fail(documentError(r.err))
+	byVersion := map[int64][]task{}
+	for _, t := range tasks {
+		byVersion[t.version] = append(byVersion[t.version], t)
 	}
-}
-
-// put returns the tasks that made a new document.
-func (c *collection) put(ctx context.Context, tasks []task) (created []task) {
-	if len(tasks) >= insertFrom && c.lacks(ctx, tasks[0], tasks[len(tasks)/2], tasks[len(tasks)-1]) {
-		created = tasks // at most: a needless look for tombstones does no harm
-		_, refusals := c.bulk(ctx, tasks, func(t task) mongodb.WriteModel {
-			return &mongodb.InsertOneModel{Document: t.document}
-		})
-		tasks = nil
-		for _, r := range refusals {
-			tasks = append(tasks, r.task)
+	for versions := range slices.Chunk(slices.Collect(maps.Keys(byVersion)), versionsPerDelete) {
+		var covered []task
+		var alternatives []bson.D
+		for _, version := range versions {
+			covered = append(covered, byVersion[version]...)
+			notLater := bson.E{Key: versionPath, Value: bson.M{"$not": bson.M{"$gt": version}}}
+			alternatives = append(alternatives, append(idFilter(idsOf(byVersion[version])), notLater))
+		}
+		filter := alternatives[0]
+		if len(alternatives) > 1 {
+			filter = append(idFilter(idsOf(covered)), bson.E{Key: "$or", Value: alternatives})
+		}
+		_, err := c.DeleteMany(ctx, filter)
+		if err != nil && ctx.Err() == nil { // the driver repeats other writes after an election, but not this one
+			_, err = c.DeleteMany(ctx, filter)
+		}
+		if err != nil {
+			failAll(covered, err)
 		}
 	}
-	for len(tasks) > 0 {
-		upserted, refusals := c.bulk(ctx, tasks, func(t task) mongodb.WriteModel {
-			return &mongodb.ReplaceOneModel{Filter: t.filter(), Replacement: t.document, Upsert: new(true)}
-		})
-		created, tasks = append(created, upserted...), c.settle(ctx, refusals)
-	}
-	return created
 }
 
-// lacks reports whether none of the tasks' documents exists.
-func (c *collection) lacks(ctx context.Context, tasks ...task) bool {
-	held, err := c.versions(ctx, tasks)
-	return err == nil && len(held) == 0
-}
-
-// settle returns the refused puts that are to be tried again. A stale put misses
-// its filter and fails as a duplicate, but so does a current one that loses a
-// race to create the document. The stored version tells them apart.
-func (c *collection) settle(ctx context.Context, refusals []refusal) (again []task) {
-	if len(refusals) == 0 {
-		return nil
-	}
-	refused := make([]task, len(refusals))
-	for i, r := range refusals {
-		refused[i] = r.task
-	}
-	held, err := c.versions(ctx, refused)
-	if err != nil {
-		failAll(refused, err)
-		return nil
-	}
-	for _, r := range refusals {
-		switch {
-		case held[r.id] > r.version:
-		case uniqueIndex(r.err) == "_id_" && r.races < maxRaces:
-			r.races++
-			again = append(again, r.task)
-		default:
-			r.fail(documentError(r.err))
-		}
-	}
-	return again
-}
-
-// maxRaces ends the retries of a put whose document has a marker that lockstep
-// did not write.
-const maxRaces = 5
-
-// versions returns the stored version of each of the tasks' documents that exists.
-func (c *collection) versions(ctx context.Context, tasks []task) (map[string]int64, error) {
+func idsOf(tasks []task) []string {
 	ids := make([]string, len(tasks))
 	for i, t := range tasks {
 		ids[i] = t.id
 	}
-	held := map[string]int64{}
-	return held, findByID(ctx, c.Collection, ids, func(stored bson.Raw) error {
-		held[idOf(stored)], _ = stored.Lookup(docstore.Marker, versionField).AsInt64OK()
-		return nil
-	}, options.Find().SetProjection(bson.D{{Key: versionPath, Value: 1}}))
-}
-
-// refusal is a task that the server would not apply.
-type refusal struct {
-	task
-	err mongodb.WriteError
-}
-
-var unordered = options.BulkWrite().SetOrdered(false)
-
-// bulk sends one model for each task. If the command fails as a whole, so do the tasks.
-func (c *collection) bulk(ctx context.Context, tasks []task, model func(task) mongodb.WriteModel) (upserted []task, refusals []refusal) {
-	if len(tasks) == 0 {
-		return nil, nil
-	}
-	models := make([]mongodb.WriteModel, len(tasks))
-	for i, t := range tasks {
-		models[i] = model(t)
-	}
-	result, err := c.BulkWrite(ctx, models, unordered)
-	partial, isPartial := errors.AsType[mongodb.BulkWriteException](err)
-	if partial.WriteConcernError != nil {
-		failAll(tasks, concernError(partial.WriteConcernError))
-	} else if err != nil && !isPartial {
-		failAll(tasks, err)
-		return nil, nil
-	}
-	for _, e := range partial.WriteErrors {
-		refusals = append(refusals, refusal{tasks[e.Index], e.WriteError})
-	}
-	for i := range result.UpsertedIDs {
-		upserted = append(upserted, tasks[i])
-	}
-	return upserted, refusals
-}
-
-// filter matches the change's document unless that has a later version.
-func (c *change) filter() []byte {
-	start, dst := bsoncore.AppendDocumentStart(make([]byte, 0, changeOverhead+len(c.id)))
-	dst = bsoncore.AppendStringElement(dst, "_id", c.id)
-	version, dst := bsoncore.AppendDocumentElementStart(dst, versionPath)
-	not, dst := bsoncore.AppendDocumentElementStart(dst, "$not")
-	dst = bsoncore.AppendInt64Element(dst, "$gt", c.version)
-	return endDocument(endDocument(endDocument(dst, not), version), start)
+	return ids
 }

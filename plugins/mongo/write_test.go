@@ -114,7 +114,7 @@ func TestSharedRequestFailsOnlyTheCulprit(t *testing.T) {
 		calls = append(calls, &call{In: changes})
 	}
 	c.flush(t.Context(), calls)
-	dt.Fails(t, calls[1].Err, table.String(), "unique index note_1")
+	dt.Fails(t, calls[1].Err, table.String(), "unique index: note_1")
 	dt.Fails(t, calls[3].Err, table.String(), "validator")
 	dt.Must(t, errors.Join(calls[0].Err, calls[2].Err, calls[4].Err))
 	dt.Holds(t, p, table, dt.Note(0, dt.Secret+" index: _id_ "), dt.Note(1, "a"), dt.Note(3, "freed"))
@@ -156,4 +156,22 @@ func TestUnreachableServer(t *testing.T) {
 	if dt.Fails(t, err, "mongo: collection"); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("%v is not the context's error", err)
 	}
+}
+
+func TestSharedDeletesKeepTheirOwnVersions(t *testing.T) {
+	t.Parallel()
+	p, table := open(t, standalone), dt.Notes()
+	var calls []*call
+	var kept []image.Row
+	for id := range 2*versionsPerDelete + 1 {
+		put := dt.Put(table, dt.Note(id, "a"))
+		dt.Commit(t, p, put)
+		version := int64(put.Version) + 1
+		if id%2 == 0 {
+			version, kept = version-2, append(kept, dt.Note(id, "a"))
+		}
+		calls = append(calls, &call{In: []change{{id: strconv.Itoa(id), version: version}}})
+	}
+	p.collection(table.Name).flush(t.Context(), calls)
+	dt.Holds(t, p, table, kept...)
 }
