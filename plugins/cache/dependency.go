@@ -3,6 +3,7 @@ package cache
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"maps"
 	"reflect"
@@ -23,6 +24,9 @@ type Dependency struct {
 	// "WHERE user_id = ?". A changed row then erases only the values for its old
 	// and its new contents of these columns. Empty means the whole table.
 	By map[string]string
+	// WithinFilter promises that Load reads only rows that pass the table's
+	// "where" rule. Changes to other rows are not captured.
+	WithinFilter bool
 }
 
 // dependency is a watch, and the arguments that go with its By.
@@ -106,6 +110,9 @@ func (c *Cache) resolveIn(ctx context.Context, tables []*image.Table, declared D
 }
 
 func (c *Cache) checkTable(ctx context.Context, table *image.Table, declared Dependency, by []string, arguments []argument) ([]selector, error) {
+	if table.Filtered && !declared.WithinFilter {
+		return nil, errors.New(`changes to rows outside its "where" rule are not captured; set WithinFilter if Load never reads those`)
+	}
 	for _, name := range slices.Concat(declared.Columns, by) {
 		if table.Index(name) < 0 {
 			return nil, fmt.Errorf("column %q is unknown or excluded; the captured columns are %s",

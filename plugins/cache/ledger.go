@@ -16,6 +16,7 @@ type ledger struct {
 	// erasures rises after tokens are discarded. While it stands still, a value
 	// that was found good is still good.
 	erasures atomic.Uint64
+	horizon  horizon
 
 	mu stdsync.Mutex
 	// tokens is weak, so a token goes with the last value or load that has it.

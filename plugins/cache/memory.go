@@ -21,7 +21,6 @@ func newMemory(l *ledger, maxEntries int) *memory {
 }
 
 func (m *memory) close() {
-	m.ledger.close()
 	m.entries.InvalidateAll()
 	m.entries.StopAllGoroutines()
 }
@@ -44,29 +43,20 @@ type entry[A comparable, V any] struct {
 	tokens  []*token
 }
 
-// epoch lets entries use the monotonic clock alone.
-var epoch = time.Now()
-
-// find returns the entry for args unless it has been erased.
-func (s *memoryShelf[A, V]) find(args A) *entry[A, V] {
+func (s *memoryShelf[A, V]) get(_ context.Context, args A) (value V, _ outcome, _ error) {
 	found, _ := s.entries.GetIfPresent(maphash.Comparable(s.seed, args))
 	e, ok := found.(*entry[A, V])
 	if !ok || e.shelf != s || e.args != args {
-		return nil
+		return value, miss, nil
 	}
 	if erasures := s.ledger.erasures.Load(); e.checked.Load() != erasures {
 		if anyDiscarded(e.tokens) {
-			return nil
+			return value, miss, nil
 		}
 		e.checked.Store(erasures)
 	}
-	return e
-}
-
-func (s *memoryShelf[A, V]) get(_ context.Context, args A) (value V, _ outcome, _ error) {
-	e := s.find(args)
-	if e == nil {
-		return value, miss, nil
+	if s.ledger.horizon.isBefore(e.loaded + s.expiry) {
+		return e.value, hit, nil
 	}
 	return e.value, outcomeAt(time.Since(epoch)-e.loaded, s.expiry, s.lifetime), nil
 }

@@ -27,6 +27,7 @@ type Plugin struct {
 	// erasers has one member for each distinct store.
 	erasers []*eraser
 	opened  []Store
+	local   *ledger
 	cache   atomic.Pointer[Cache]
 
 	// life ends with Close.
@@ -52,21 +53,20 @@ func New(config Config) (*Plugin, error) {
 		return nil, err
 	}
 	config.LoadTimeout = cmp.Or(config.LoadTimeout, 30*time.Second)
-	p := &Plugin{config: config, sectors: map[string]*Sector{}}
+	p := &Plugin{config: config, sectors: map[string]*Sector{}, local: newLedger()}
 	p.life, p.end = context.WithCancel(context.Background())
 	sectors := map[string]SectorConfig{DefaultSector: {}}
 	maps.Copy(sectors, config.Sectors)
 	stores := map[string]Store{}
-	local := newLedger()
 	for _, name := range slices.Sorted(maps.Keys(sectors)) {
-		if err := p.addSector(name, sectors[name], stores, local); err != nil {
+		if err := p.addSector(name, sectors[name], stores); err != nil {
 			return nil, errors.Join(fmt.Errorf("sector %s: %w", name, err), p.Close())
 		}
 	}
 	return p, nil
 }
 
-func (p *Plugin) addSector(name string, config SectorConfig, stores map[string]Store, local *ledger) error {
+func (p *Plugin) addSector(name string, config SectorConfig, stores map[string]Store) error {
 	if err := config.check(); err != nil {
 		return err
 	}
@@ -83,7 +83,7 @@ func (p *Plugin) addSector(name string, config SectorConfig, stores map[string]S
 	}
 	s := &Sector{plugin: p, name: name, expiry: config.Expiry, store: config.Store, marker: config.Store}
 	if config.Store == nil {
-		s.memory, s.marker = newMemory(local, config.MaxEntries), local
+		s.memory, s.marker = newMemory(p.local, config.MaxEntries), p.local
 	}
 	p.sectors[name] = s
 	if !slices.ContainsFunc(p.erasers, func(e *eraser) bool { return e.serves(s.marker) }) {
@@ -106,7 +106,9 @@ func (p *Plugin) Identity() string {
 
 // Start ties the plugin to its database.
 func (p *Plugin) Start(_ context.Context, source sync.Source) error {
-	p.cache.CompareAndSwap(nil, newCache(p, source))
+	if p.cache.CompareAndSwap(nil, newCache(p, source)) {
+		go p.local.horizon.follow(p.life)
+	}
 	if p.cache.Load().source.DB != source.DB {
 		return errors.New("this cache already follows another connector; make one for each")
 	}
@@ -178,6 +180,7 @@ func (p *Plugin) Close() error {
 		return nil
 	}
 	p.end()
+	p.local.close()
 	for _, s := range p.sectors {
 		if s.memory != nil {
 			s.memory.close()

@@ -69,7 +69,11 @@ func (s *storeShelf[A, V]) get(ctx context.Context, args A) (value V, _ outcome,
 	if err != nil || !ours || len(stored) < 8 {
 		return value, miss, err
 	}
-	if value, err = s.codec.Decode(stored[8:]); err != nil {
+	err = sync.Guard(func() (err error) {
+		value, err = s.codec.Decode(stored[8:])
+		return err
+	})
+	if err != nil {
 		return value, miss, &codecError{"decode", err}
 	}
 	loaded := time.Unix(0, int64(binary.BigEndian.Uint64(stored)))

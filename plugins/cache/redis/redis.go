@@ -1,8 +1,8 @@
 // Package redis is a cache store that any number of processes can share.
 //
 // Importing it lets a configuration give a redis:// or rediss:// URL as a
-// sector's store. It needs Redis 6 or later, not in cluster mode. A restart, a
-// failover, eviction or FLUSHALL costs hits, and never brings back an erased value.
+// sector's store. It does not work with Redis Cluster. A restart, a failover,
+// eviction or FLUSHALL costs hits, and never brings back an erased value.
 package redis
 
 import (

@@ -1,0 +1,29 @@
+package main
+
+import (
+	"database/sql"
+	"errors"
+
+	"github.com/go-sql-driver/mysql"
+)
+
+// openPlain opens the application's database without its plugins, for commands
+// that touch only lockstep's own tables. They then need neither its
+// configuration file nor its sinks.
+func (a *app) openPlain() (*sql.DB, error) {
+	dsn, err := a.dsn()
+	if err != nil {
+		return nil, err
+	}
+	config, err := mysql.ParseDSN(dsn)
+	if err != nil {
+		// The parser's own error can quote the password.
+		return nil, errors.New("the DSN is not like USER:PASSWORD@tcp(HOST:PORT)/DATABASE?PARAMETERS")
+	}
+	config.Params = nil // lockstep's, and session variables that these commands do not rely on
+	connector, err := mysql.NewConnector(config)
+	if err != nil {
+		return nil, err
+	}
+	return sql.OpenDB(connector), nil
+}
