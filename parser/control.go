@@ -101,6 +101,10 @@ func (p phrase) set(plan *Plan) {
 			plan.Autocommit = item.from(i + 1).expr()
 		case "timestamp":
 			plan.SetsTimestamp = true
+		case "transaction_isolation", "tx_isolation":
+			if item.label(item.lo) == "@@"+name { // without a scope, it holds for one transaction
+				plan.NextIsolation = "UNKNOWN"
+			}
 		}
 	}
 }

@@ -58,7 +58,6 @@ func (e *Effects) addDefinition(p phrase) {
 	object := p.object()
 	names := p.from(p.past(object+1, "IF", "NOT", "EXISTS"))
 	first, end := names.name(names.lo)
-	temporary := p.cut(p.lo, object).has("TEMPORARY")
 	switch verb := p.lo; {
 	case p.is(verb, "TRUNCATE"):
 		name, _ := p.name(p.past(verb+1, "TABLE"))
@@ -68,8 +67,8 @@ func (e *Effects) addDefinition(p phrase) {
 			e.Moves = append(e.Moves, Move{"DROP DATABASE", Name{Schema: first.Table}, Name{}})
 			e.Session = true // it may be the current one
 		}
-	case !p.is(object, "TABLE", "TABLES"):
-	case p.is(verb, "DROP") && !temporary, p.is(verb, "RENAME"):
+	case !p.is(object, "TABLE", "TABLES"), p.cut(p.lo, object).has("TEMPORARY"):
+	case p.is(verb, "DROP", "RENAME"):
 		for item := range names.items {
 			move := Move{Verb: "DROP TABLE"}
 			move.From, _ = item.name(item.lo)
@@ -79,8 +78,6 @@ func (e *Effects) addDefinition(p phrase) {
 			}
 			e.Moves = append(e.Moves, move)
 		}
-	case p.is(verb, "CREATE") && temporary:
-		e.Temporary = append(e.Temporary, first)
 	case p.is(verb, "CREATE"):
 		if p.is(verb+2, "REPLACE") {
 			e.Moves = append(e.Moves, Move{"CREATE OR REPLACE TABLE", first, Name{}})

@@ -37,8 +37,6 @@ type Move struct {
 type Effects struct {
 	Writes []Target
 	Moves  []Move
-	// Temporary holds the temporary tables that are created.
-	Temporary []Name
 	// Functions holds the calls that may be of stored functions.
 	Functions  []Name
 	Procedures []Name

@@ -133,7 +133,7 @@ type Control struct {
 	// Autocommit is the value that SET gives to the session's autocommit.
 	Autocommit Expr
 	// NextIsolation is the level that SET TRANSACTION gives to the next
-	// transaction alone, such as "READ-COMMITTED".
+	// transaction alone, such as "READ-COMMITTED", or "UNKNOWN".
 	NextIsolation string
 	// SetsTimestamp marks a SET of the session's timestamp.
 	SetsTimestamp bool

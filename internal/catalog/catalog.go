@@ -172,6 +172,22 @@ func (c *Catalog) Synced(ctx context.Context) ([]Name, error) {
 	return names, err
 }
 
+// Unmatched returns the patterns that match no table now.
+func (c *Catalog) Unmatched(ctx context.Context) ([]string, error) {
+	names, err := c.Synced(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var unmatched []string
+	for _, r := range c.rules {
+		if !slices.ContainsFunc(names, func(name Name) bool { return r.matches(c.server.Load(), name) }) {
+			unmatched = append(unmatched, r.pattern.String())
+		}
+	}
+	slices.Sort(unmatched)
+	return unmatched, nil
+}
+
 // Siblings returns the other tables whose rows can have the same ids as t's.
 func (c *Catalog) Siblings(ctx context.Context, t *Table) ([]*Table, error) {
 	if t.rule == nil || !t.rule.BareKey {

@@ -118,13 +118,18 @@ func (r *rule) patternOn(s *server) Name {
 	return r.pattern.In(s.home)
 }
 
+func (r *rule) matches(s *server, name Name) bool {
+	pattern := r.patternOn(s)
+	return matches(pattern.Table, name.Table) && matches(pattern.Schema, name.Schema)
+}
+
 // ruleFor returns nil for a table that is not synced.
 func (c *Catalog) ruleFor(s *server, name Name) *rule {
 	if strings.HasPrefix(name.Table, OwnPrefix) {
 		return nil
 	}
 	for _, r := range c.rules {
-		if pattern := r.patternOn(s); matches(pattern.Table, name.Table) && matches(pattern.Schema, name.Schema) {
+		if r.matches(s, name) {
 			return r
 		}
 	}

@@ -3,6 +3,8 @@ package catalog
 import (
 	"bytes"
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"fmt"
 	"maps"
 	"slices"
@@ -75,6 +77,17 @@ func (t *Table) Row(r Record) image.Row {
 func (t *Table) DefinedAs(text []byte) bool {
 	head, tail := CutCounter(text)
 	return string(head) == t.head && string(tail) == t.tail
+}
+
+// Fingerprint is the same in every process for as long as the table's rows reach
+// the sink in the same form and order.
+func (t *Table) Fingerprint() string {
+	sum := sha256.New()
+	_, _ = fmt.Fprintf(sum, "%#v %s", *t.Image, t.SelectList)
+	for _, c := range t.Key {
+		_, _ = fmt.Fprintf(sum, " %s %s", c.Charset, c.Collation)
+	}
+	return hex.EncodeToString(sum.Sum(nil)[:12])
 }
 
 // CutCounter removes the one part of SHOW CREATE TABLE that writes change.
