@@ -129,7 +129,7 @@ func (j *job) resolve(ctx context.Context, section journal.Section) (_ *catalog.
 	}
 	keys, err := section.Parse(table.Image)
 	if err != nil {
-		return nil, nil, err.Error(), nil //nolint:nilerr // it is the reason
+		return nil, nil, err.Error(), nil
 	}
 	return table, keys, "", nil
 }

@@ -67,7 +67,7 @@ func (c *Coordinator) lock(ctx context.Context, l locked, read func(context.Cont
 	if l.tx, err = c.db.BeginTx(ctx, nil); err != nil {
 		return err
 	}
-	defer l.tx.Rollback() //nolint:errcheck // it matters only after another error
+	defer l.tx.Rollback()
 	if l.found, err = read(ctx, l.tx); err != nil {
 		return asBusy(err)
 	}

@@ -58,7 +58,7 @@ func (c *Coordinator) sortMembers() {
 func afterCommitOf(plugin sync.Plugin) sync.AfterCommitter {
 	for _, member := range sync.Members(plugin) {
 		if _, ok := member.(sync.AfterCommitter); ok {
-			return plugin.(sync.AfterCommitter) //nolint:forcetypeassert // it is that member or a fan-out
+			return plugin.(sync.AfterCommitter)
 		}
 	}
 	return nil

@@ -289,3 +289,14 @@ func TestCloseInterruptsARepairAndLosesNothing(t *testing.T) {
 	w.start(hasty)
 	w.waitForSink("")
 }
+
+// BenchmarkCrashToRepair times a crashed process's row until another has mended it.
+func BenchmarkCrashToRepair(b *testing.B) {
+	w := newWorld(b)
+	w.pace = defaultPace
+	w.start(Options{})
+	for id := 0; b.Loop(); id++ {
+		w.crash(Options{Timeout: DefaultTimeout}, "t", id)
+		w.waitForSink("")
+	}
+}

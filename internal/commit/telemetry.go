@@ -95,7 +95,7 @@ func (t *telemetry) registerMetrics(meter metric.Meter, stats func() Stats) (err
 	t.registration, err = meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
 		snapshot := stats()
 		for i, m := range counterMetrics {
-			o.ObserveInt64(counters[i], int64(m.value(snapshot)), labels) //nolint:gosec // no count reaches 2^63
+			o.ObserveInt64(counters[i], int64(m.value(snapshot)), labels)
 		}
 		for i, m := range gaugeMetrics {
 			o.ObserveFloat64(gauges[i], m.value(snapshot), labels)
@@ -123,7 +123,7 @@ func (t *telemetry) start(ctx context.Context, name string, changes int) (contex
 		}
 		tracer = parent.TracerProvider().Tracer(scope)
 	}
-	ctx, inner := tracer.Start(ctx, name, trace.WithAttributes(t.sink, attribute.Int("lockstep.changes", changes))) //nolint:spancheck // span.end ends it
+	ctx, inner := tracer.Start(ctx, name, trace.WithAttributes(t.sink, attribute.Int("lockstep.changes", changes)))
 	return ctx, span{inner}
 }
 

@@ -47,7 +47,7 @@ func (c *counter) begin(rewound bool) draw {
 	defer c.mu.Unlock()
 	d := draw{at: time.Now(), above: c.highest}
 	if rewound || d.at.Sub(c.liftedAt) > liftInterval {
-		d.lift = uint64(c.clock + d.at.Sub(c.clockAt).Microseconds()) //nolint:gosec // the clock is past 1970
+		d.lift = uint64(c.clock + d.at.Sub(c.clockAt).Microseconds())
 	}
 	if rewound {
 		d.lift = max(d.lift, c.highest+1)

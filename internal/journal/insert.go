@@ -60,7 +60,7 @@ func (j *Journal) insert(ctx context.Context, db execer, lift uint64, terms Term
 		return 0, err
 	}
 	id, err := result.LastInsertId()
-	return uint64(id), err //nolint:gosec // the driver passes the unsigned id through an int64
+	return uint64(id), err
 }
 
 func (j *Journal) appendRow(dst []byte, terms Terms, keys []byte) []byte {

@@ -26,7 +26,7 @@ func (j *Journal) replace(ctx context.Context, ids []uint64, successors []Succes
 	if err != nil {
 		return err
 	}
-	defer tx.Rollback() //nolint:errcheck // it matters only after another error
+	defer tx.Rollback()
 	deleted, err := j.delete(ctx, tx, ids)
 	if err != nil || deleted == 0 && !always {
 		return err

@@ -18,7 +18,7 @@ type alarm struct {
 func newAlarm() alarm {
 	fd, err := unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_NONBLOCK|unix.TFD_CLOEXEC)
 	check(err)
-	return alarm{fd, os.NewFile(uintptr(fd), "timerfd")} //nolint:gosec // a descriptor is not negative
+	return alarm{fd, os.NewFile(uintptr(fd), "timerfd")}
 }
 
 func (a alarm) sleep(d time.Duration) {
