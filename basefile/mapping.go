@@ -78,7 +78,7 @@ func (m *mapping) target(i int) (c tableColumn, err error) {
 	case isKey && c.large && !exists:
 		err = fmt.Errorf("a key column cannot be %s; use VARCHAR(n) or VARBINARY(n)", c.sql)
 	case column.Index && c.kind == kindJSON:
-		err = errors.New("a JSON column cannot be indexed; remove the !")
+		err = errors.New("a JSON column cannot be indexed; remove the ! before its name")
 	case m.Erase && !isKey && !c.generated && !c.nullable && !c.isNumber():
 		err = errors.New("erase would set the column to NULL, and it is NOT NULL")
 	}
