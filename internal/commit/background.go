@@ -10,7 +10,7 @@ import (
 	"github.com/lockstep-sql/lockstep/internal/journal"
 )
 
-// keepTidy deletes settled intents in batches, and records doubts at once.
+// keepTidy deletes settled intents and records doubts, in batches.
 func (c *Coordinator) keepTidy() {
 	ctx := c.lifetime
 	failing := false
@@ -18,22 +18,15 @@ func (c *Coordinator) keepTidy() {
 		select {
 		case <-ctx.Done():
 			return
-		case <-c.journal.Urgent():
 		case <-c.journal.Untidy():
-			select {
-			case <-ctx.Done():
-				return
-			case <-c.journal.Urgent():
-			case <-time.After(c.pace.tidy):
-			}
 		}
 		err := c.patiently(ctx, c.tidy)
 		if err != nil && !failing && ctx.Err() == nil {
 			c.log.Warn("lockstep: cannot tidy the journal; trying again", errorAttr(err))
 		}
 		failing = err != nil
-		// In an outage every commit leaves a doubt. Let them share rows.
-		if sleep(ctx, c.pace.tidy/5) != nil {
+		// Under load, what comes meanwhile shares the next delete or insert.
+		if sleep(ctx, c.pace.tidy) != nil {
 			return
 		}
 	}

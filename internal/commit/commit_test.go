@@ -16,7 +16,9 @@ import (
 	"github.com/go-sql-driver/mysql"
 
 	"github.com/lockstep-sql/lockstep/image"
+	"github.com/lockstep-sql/lockstep/internal/catalog"
 	"github.com/lockstep-sql/lockstep/internal/testproxy"
+	"github.com/lockstep-sql/lockstep/internal/testserver"
 	"github.com/lockstep-sql/lockstep/sync"
 )
 
@@ -360,6 +362,29 @@ func TestCloseWaitsForCommitsAndTidies(t *testing.T) {
 	if w.count("_lockstep_journal") != 0 || w.count("t") != 1 || w.isLocked(2) {
 		t.Error("Close left something behind")
 	}
+}
+
+func TestReaderNeedsNoJournalAndWriterIsToldWhatToGrant(t *testing.T) {
+	w := newWorld(t)
+	other := testserver.MySQL(t)
+	other.Exec(t, "CREATE TABLE t (id INT PRIMARY KEY)")
+	w.rules[other.Name+".t"] = catalog.Rule{}
+	config := w.Config()
+	config.User = testserver.Name()
+	account := "`" + config.User + "`@`127.0.0.1`"
+	w.Exec(t, "CREATE USER "+account, "GRANT SELECT ON "+w.Name+".t TO "+account, "GRANT SELECT ON "+other.Name+".t TO "+account)
+	t.Cleanup(func() { w.Exec(t, "DROP USER "+account) })
+
+	p := w.startWith(config, Options{})
+	if _, err := p.poll(t.Context()); err != nil {
+		t.Errorf("a reader's poll returned %v", err)
+	}
+	denied, ok := errors.AsType[*PrivilegeError](p.Ready(t.Context()))
+	if !ok || !strings.Contains(denied.Error(), "GRANT SELECT, TRIGGER ON `"+other.Name+"`.* TO "+account) {
+		t.Fatalf("got %v", p.Ready(t.Context()))
+	}
+	w.Exec(t, denied.Statements...)
+	must(t, p.Ready(t.Context()))
 }
 
 type named struct {

@@ -57,7 +57,7 @@ type pace struct {
 	poll time.Duration
 	// grace is how long an intent is left to its writer, or to a repairer.
 	grace time.Duration
-	// tidy is how long settled intents gather for one delete. It is far below grace.
+	// tidy is the least time between two deletes of settled intents. It is far below grace.
 	tidy time.Duration
 	// minSettle is the least time between a first repair and the second.
 	minSettle time.Duration

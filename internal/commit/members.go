@@ -2,6 +2,7 @@ package commit
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -92,7 +93,14 @@ func (c *Coordinator) CheckJournal(ctx context.Context) error {
 	if c.mirror == nil {
 		return nil
 	}
-	return c.journal.Ensure(ctx)
+	err := c.journal.Ensure(ctx)
+	if denied, ok := errors.AsType[*PrivilegeError](err); ok {
+		names, _ := c.catalog.Synced(ctx) // the advice is still of use without them
+		for _, name := range names {
+			denied.AddSchema(name.Schema)
+		}
+	}
+	return err
 }
 
 func (c *Coordinator) prepare(ctx context.Context, step func(context.Context) error) error {

@@ -28,8 +28,8 @@ func (c *Coordinator) Drain(ctx context.Context, wait bool) error {
 		if err != nil {
 			return err
 		}
-		for {
-			if _, err := c.round(ctx, true); err != nil {
+		for thorough := true; ; thorough = false {
+			if _, err := c.round(ctx, thorough); err != nil {
 				return err
 			}
 			left, err := c.journal.List(ctx, unfinished...)

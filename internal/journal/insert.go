@@ -60,7 +60,8 @@ func (j *Journal) insert(ctx context.Context, db execer, lift uint64, terms Term
 		return 0, err
 	}
 	id, err := result.LastInsertId()
-	return uint64(id), err
+	// The protocol leaves open which row's id is reported, and this one follows the lift.
+	return max(uint64(id), lift+1), err
 }
 
 func (j *Journal) appendRow(dst []byte, terms Terms, keys []byte) []byte {

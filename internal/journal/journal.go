@@ -63,8 +63,7 @@ type Journal struct {
 	held    map[uint64]int
 	settled []uint64
 	doubted []*share
-	// untidy and urgent tell Tidy's caller of settled and of doubted tickets.
-	untidy, urgent chan struct{}
+	untidy  chan struct{}
 }
 
 // New returns the journal of a sink, in the schema that the function names. It
@@ -72,7 +71,7 @@ type Journal struct {
 func New(db *sql.DB, schema func(context.Context) (string, error), sink string) *Journal {
 	j := &Journal{
 		db: db, schema: schema, sink: shorten(sink),
-		held: map[uint64]int{}, untidy: make(chan struct{}, 1), urgent: make(chan struct{}, 1),
+		held: map[uint64]int{}, untidy: make(chan struct{}, 1),
 	}
 	j.sinkLiteral = string(appendLiteral(nil, []byte(j.sink)))
 	j.pieceSize.Store(maxPiece)

@@ -353,6 +353,16 @@ func TestTidyKeepsWhatItCouldNotDo(t *testing.T) {
 	}
 }
 
+func TestDoubtsShareARowAndNameEachKeyOnce(t *testing.T) {
+	j := open(t, testserver.MySQL(t).Config())
+	for range 20 {
+		write(t, j, inserts(1, 3)).Doubt()
+	}
+	if intents := tidied(t, j); len(intents) != 1 || countKeys(intents) != 3 || intents[0].Size > 120 {
+		t.Errorf("intents %+v", intents)
+	}
+}
+
 func TestReplaceHappensOnce(t *testing.T) {
 	j := open(t, testserver.MySQL(t).Config())
 	write(t, j, inserts(1, 3)).Doubt()

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/lockstep-sql/lockstep/image"
@@ -133,6 +134,17 @@ func Merge(sections []Section) []Section {
 	return merged
 }
 
+// compact rewrites the keys of many transactions with each header and key once.
+func compact(text []byte) []byte {
+	sections, err := decode(text)
+	if err != nil {
+		return text
+	}
+	e := encoder{limit: math.MaxInt}
+	e.addSections(sections)
+	return e.last()
+}
+
 // CountKeys returns how many keys the sections hold.
 func CountKeys(sections []Section) int {
 	n := 0
@@ -167,6 +179,15 @@ func (e *encoder) add(opening, key []byte) {
 	}
 	e.open = opening
 	e.piece = append(e.piece, key...)
+}
+
+func (e *encoder) addSections(sections []Section) {
+	for _, s := range sections {
+		opening := s.opening()
+		for _, key := range s.Keys {
+			e.add(opening, key)
+		}
+	}
 }
 
 // last closes and returns the piece that follows the full ones.
@@ -207,12 +228,7 @@ func (j *Journal) openingOf(table *image.Table) []byte {
 
 func (j *Journal) encodeSections(sections []Section) [][]byte {
 	e := encoder{limit: int(j.pieceSize.Load())}
-	for _, s := range sections {
-		opening := s.opening()
-		for _, key := range s.Keys {
-			e.add(opening, key)
-		}
-	}
+	e.addSections(sections)
 	if last := e.last(); last != nil {
 		return append(e.full, last)
 	}

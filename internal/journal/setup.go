@@ -3,6 +3,7 @@ package journal
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -55,7 +56,7 @@ func (j *Journal) Ensure(ctx context.Context) error {
 // writer that could insert but not delete would fill the table unnoticed.
 func (j *Journal) probe(ctx context.Context, table string) error {
 	for _, statement := range []string{
-		"DELETE FROM " + table + " WHERE id IS NULL AND 1=0",
+		"DELETE FROM " + table + " WHERE 1=0",
 		"UPDATE " + table + " SET due=since WHERE 1=0",
 		"INSERT INTO " + table + " (" + columns + ") SELECT " + columns + " FROM " + table + " WHERE 1=0",
 	} {
@@ -72,15 +73,24 @@ type PrivilegeError struct {
 	Statements []string
 	// Err is the server's refusal.
 	Err error
+
+	account string
 }
 
 func (e *PrivilegeError) Error() string {
-	return fmt.Sprintf("this account may not create or use lockstep's journal (%v); have an administrator run:\n\n%s;\n\n"+
-		"and grant SELECT and TRIGGER likewise on every other schema that has synced tables",
+	return fmt.Sprintf("this account may not create or use lockstep's journal (%v); have an administrator run:\n\n%s;",
 		e.Err, strings.Join(e.Statements, ";\n"))
 }
 
 func (e *PrivilegeError) Unwrap() error { return e.Err }
+
+// AddSchema adds the grant for a schema that has synced tables. Repair reads
+// them, and without TRIGGER the server hides their triggers from capture.
+func (e *PrivilegeError) AddSchema(schema string) {
+	if grant := "GRANT SELECT, TRIGGER ON " + quoteName(schema) + ".* TO " + e.account; !slices.Contains(e.Statements, grant) {
+		e.Statements = append(e.Statements, grant)
+	}
+}
 
 // explain says what failed and, if a privilege is missing, how to grant it.
 func (j *Journal) explain(ctx context.Context, doing string, err error) error {
@@ -98,9 +108,10 @@ func (j *Journal) explain(ctx context.Context, doing string, err error) error {
 	}
 	account := quoteName(user[:at]) + "@" + quoteName(user[at+1:])
 	table := quoteName(schema) + "." + quoteName(TableName)
-	return &PrivilegeError{Err: err, Statements: []string{
+	denied := &PrivilegeError{Err: err, account: account, Statements: []string{
 		DDL(table),
 		"GRANT SELECT, INSERT, UPDATE, DELETE ON " + table + " TO " + account,
-		"GRANT SELECT, TRIGGER ON " + quoteName(schema) + ".* TO " + account,
 	}}
+	denied.AddSchema(schema)
+	return denied
 }

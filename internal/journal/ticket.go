@@ -80,7 +80,7 @@ func (t *Ticket) Doubt() {
 	for i := range t.shares {
 		j.doubted = append(j.doubted, &t.shares[i])
 	}
-	signal(j.urgent)
+	j.markUntidy()
 }
 
 // release needs mu.
@@ -98,14 +98,7 @@ func (j *Journal) release(s *share) {
 func (j *Journal) settle(id uint64) {
 	j.held[id] = 0
 	j.settled = append(j.settled, id)
-	signal(j.untidy)
-}
-
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
+	j.markUntidy()
 }
 
 func (j *Journal) insertShared(ctx context.Context, calls []*coalesce.Call[*share, struct{}]) {

@@ -6,11 +6,15 @@ import (
 	"strconv"
 )
 
-// Untidy signals when Tidy has intents to delete.
+// Untidy signals when Tidy has work to do.
 func (j *Journal) Untidy() <-chan struct{} { return j.untidy }
 
-// Urgent signals when Tidy has doubts to record.
-func (j *Journal) Urgent() <-chan struct{} { return j.urgent }
+func (j *Journal) markUntidy() {
+	select {
+	case j.untidy <- struct{}{}:
+	default:
+	}
+}
 
 // Tidy records the doubted tickets as intents that are due, and deletes the
 // intents whose tickets have all ended. It reports whether it recorded any.
@@ -22,7 +26,7 @@ func (j *Journal) Tidy(ctx context.Context) (recorded bool, err error) {
 			err = j.deleteSettled(ctx)
 			break
 		}
-		if _, err = j.insert(ctx, j.db, 0, terms, keys); err == nil {
+		if _, err = j.insert(ctx, j.db, 0, terms, compact(keys)); err == nil {
 			recorded = true
 			j.dropDoubts(len(shares))
 		} else if ErrorNumber(err) == errNoTable {
@@ -30,7 +34,7 @@ func (j *Journal) Tidy(ctx context.Context) (recorded bool, err error) {
 		}
 	}
 	if err != nil {
-		signal(j.untidy)
+		j.markUntidy()
 		return recorded, j.explain(ctx, "tidying", err)
 	}
 	return recorded, nil
