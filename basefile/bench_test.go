@@ -87,6 +87,10 @@ func BenchmarkLoad(b *testing.B) {
 		seconds["unchanged"] += f.timeLoad(path, Summary{Unchanged: int64(n)})
 		seconds["update"] += f.timeLoad(changed, Summary{Updated: int64(n)})
 	}
+	report(b, seconds)
+}
+
+func report(b *testing.B, seconds map[string]float64) {
 	b.ReportMetric(0, "ns/op")
 	for name, total := range seconds {
 		b.ReportMetric(total/float64(b.N), name+"-s")
