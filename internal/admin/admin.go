@@ -13,7 +13,6 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/lockstep-sql/lockstep/internal/catalog"
 	"github.com/lockstep-sql/lockstep/internal/commit"
@@ -36,8 +35,6 @@ type Operator struct {
 	Catalog     *catalog.Catalog
 	Coordinator *commit.Coordinator
 	Plugin      sync.Plugin
-	// Timeout is the sink's time-out, or zero for the default.
-	Timeout time.Duration
 }
 
 // Options says which tables to go through, and how fast. The zero value is
@@ -91,7 +88,7 @@ func (o *Operator) mirrors(ctx context.Context) ([]sync.Plugin, error) {
 		return nil, commit.ErrNoMirror
 	}
 	if pinger, ok := o.Coordinator.Mirror().(sync.Pinger); ok {
-		if err := o.call(ctx, pinger.Ping); err != nil {
+		if err := call(ctx, pingTimeout, pinger.Ping); err != nil {
 			return nil, fmt.Errorf("lockstep: the sink cannot be reached: %w", err)
 		}
 	}

@@ -107,7 +107,7 @@ func (b backfill) copy(ctx context.Context, table *catalog.Table) (Copied, error
 		return b.store.save(ctx, table, at)
 	}
 
-	plugins, refresh := b.refreshLate(b.mirrors)
+	plugins, refresh := refreshLate(b.mirrors)
 	saved := time.Now()
 	err = s.run(ctx, at.after, b.copyTo(s, plugins...), func(upTo image.Key) error {
 		if at.after = upTo; time.Since(saved) < checkpointInterval {
@@ -145,7 +145,7 @@ func (b backfill) resumePoint(ctx context.Context, table *catalog.Table) (checkp
 		if !ok {
 			continue
 		}
-		documents, err := b.fetch(ctx, scanner, table.Image, keys)
+		documents, err := fetch(ctx, scanner, table.Image, keys)
 		// With no row to look for, only copying them all again is safe.
 		if err != nil || len(keys) == 0 || slices.ContainsFunc(documents, func(d sync.Document) bool { return d.Row == nil }) {
 			return checkpoint{}, err

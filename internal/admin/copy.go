@@ -45,7 +45,7 @@ func (l *lateRefresh) AfterCommit(_ context.Context, batch *sync.Batch) error {
 // refreshLate returns the plugins with each index wrapped, and the function
 // that refreshes them. A Rebuilder is an index: Rebuild's own fill has no
 // after-commit step either. Any other plugin may need every one.
-func (o *Operator) refreshLate(plugins []sync.Plugin) (wrapped []sync.Plugin, refresh func(context.Context) error) {
+func refreshLate(plugins []sync.Plugin) (wrapped []sync.Plugin, refresh func(context.Context) error) {
 	var indexes []*lateRefresh
 	for _, plugin := range plugins {
 		if index, ok := plugin.(interface {
@@ -60,7 +60,7 @@ func (o *Operator) refreshLate(plugins []sync.Plugin) (wrapped []sync.Plugin, re
 	return wrapped, func(ctx context.Context) (err error) {
 		for _, l := range indexes {
 			if batch := l.last.Load(); batch != nil {
-				err = errors.Join(err, o.call(ctx, func(ctx context.Context) error { return l.index.AfterCommit(ctx, batch) }))
+				err = errors.Join(err, call(ctx, chunkTimeout, func(ctx context.Context) error { return l.index.AfterCommit(ctx, batch) }))
 			}
 		}
 		return err

@@ -68,7 +68,7 @@ func (v *verifier) checkKeys(ctx context.Context, table *catalog.Table, sink *re
 func (v *verifier) removeMisplaced(ctx context.Context, table *catalog.Table, sink *readable, ids []string) error {
 	remover, removes := sink.Scanner.(sync.Remover)
 	if removes = removes && v.options.Fix && len(ids) > 0; removes {
-		if err := v.call(ctx, func(ctx context.Context) error { return remover.Remove(ctx, table.Image, ids) }); err != nil {
+		if err := call(ctx, chunkTimeout, func(ctx context.Context) error { return remover.Remove(ctx, table.Image, ids) }); err != nil {
 			return err
 		}
 	}

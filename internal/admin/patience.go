@@ -17,6 +17,10 @@ const (
 	tries = 4
 	// lingerTime is how long a step may go on after its run is interrupted.
 	lingerTime = 3 * time.Second
+
+	pingTimeout = commit.DefaultTimeout
+	// chunkTimeout bounds reading a chunk back from the sink, and a refresh.
+	chunkTimeout = time.Minute
 )
 
 // retry repeats a step that is safe to repeat, unless nothing could come of it.
@@ -45,9 +49,9 @@ func lingering(parent context.Context) (context.Context, context.CancelFunc) {
 }
 
 // call runs plugin code, which must neither hang nor, on a worker, end the
-// process with a panic. A time-out that suits commits can be too short for a chunk.
-func (o *Operator) call(ctx context.Context, code func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, max(o.Timeout, commit.DefaultTimeout))
+// process with a panic.
+func call(ctx context.Context, timeout time.Duration, code func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	return sync.Guard(func() error { return code(ctx) })
 }

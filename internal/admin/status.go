@@ -74,7 +74,7 @@ func (o *Operator) Status(ctx context.Context) Status {
 }
 
 func (o *Operator) checkServer(ctx context.Context, s *Status) (reachable bool) {
-	ctx, cancel := context.WithTimeout(ctx, commit.DefaultTimeout)
+	ctx, cancel := context.WithTimeout(ctx, pingTimeout)
 	defer cancel()
 	var version, user, readOnly string
 	err := o.DB.QueryRowContext(ctx, "SELECT VERSION(), CURRENT_USER(), @@read_only").Scan(&version, &user, &readOnly)
@@ -111,6 +111,11 @@ func (o *Operator) checkTables(ctx context.Context, s *Status) {
 			s.add(OK, "table", "%s, key (%s), target %s", table.Image, strings.Join(key, ", "), table.Image.TargetName())
 		}
 	}
+	unmatched, err := o.Catalog.Unmatched(ctx)
+	s.failed("table", err)
+	for _, pattern := range unmatched {
+		s.add(Warning, "table", "%s matches no table that this account can see", pattern)
+	}
 	o.Catalog.Invalidate() // what it remembers may predate a new trigger or view
 	refusals, err := o.Catalog.Refusals(ctx)
 	s.failed("refused", err)
@@ -139,7 +144,7 @@ func (o *Operator) checkSinks(ctx context.Context, s *Status) {
 			s.add(OK, "sink", "%s has no connection to check", name)
 			continue
 		}
-		if err := o.call(ctx, pinger.Ping); err != nil {
+		if err := call(ctx, pingTimeout, pinger.Ping); err != nil {
 			s.add(Failure, "sink", "%s cannot be reached, so writes to synced tables fail: %v", name, err)
 		} else {
 			s.add(OK, "sink", "%s answers", name)

@@ -140,7 +140,7 @@ func (v *verifier) compareRows(ctx context.Context, table *catalog.Table) error 
 			}
 			s.weigh(len(found), func(i int) image.Row { return found[i].Row })
 			keys = keysOf(table.Image, found)
-			suspects, err = v.compare(ctx, table.Image, v.sinks, keys, found)
+			suspects, err = compare(ctx, table.Image, v.sinks, keys, found)
 			return err
 		})
 		if err != nil || len(keys) == 0 {
@@ -184,7 +184,7 @@ func (v *verifier) settle(ctx context.Context, table *catalog.Table, sinks []*re
 // inspect compares while no writer can be between its Sync and its COMMIT.
 func (v *verifier) inspect(ctx context.Context, table *catalog.Table, sinks []*readable, keys []image.Key) (findings []finding, err error) {
 	err = v.Coordinator.Inspect(ctx, table, keys, func(ctx context.Context, keys []image.Key, found []catalog.Found) error {
-		some, err := v.compare(ctx, table.Image, sinks, keys, found)
+		some, err := compare(ctx, table.Image, sinks, keys, found)
 		findings = append(findings, some...)
 		return err
 	})
@@ -195,10 +195,10 @@ func (v *verifier) inspect(ctx context.Context, table *catalog.Table, sinks []*r
 }
 
 // compare fetches the documents under the keys, and holds them against the rows that were found.
-func (v *verifier) compare(ctx context.Context, table *image.Table, sinks []*readable, keys []image.Key, found []catalog.Found) (findings []finding, err error) {
+func compare(ctx context.Context, table *image.Table, sinks []*readable, keys []image.Key, found []catalog.Found) (findings []finding, err error) {
 	rows := rowsByID(table, found)
 	for _, sink := range sinks {
-		documents, err := v.fetch(ctx, sink, table, keys)
+		documents, err := fetch(ctx, sink, table, keys)
 		if err != nil {
 			return nil, err
 		}
@@ -247,11 +247,11 @@ func (v *verifier) report(findings []finding) error {
 	return nil
 }
 
-func (o *Operator) fetch(ctx context.Context, scanner sync.Scanner, table *image.Table, keys []image.Key) (documents []sync.Document, err error) {
+func fetch(ctx context.Context, scanner sync.Scanner, table *image.Table, keys []image.Key) (documents []sync.Document, err error) {
 	if len(keys) == 0 {
 		return nil, nil
 	}
-	err = o.call(ctx, func(ctx context.Context) (err error) {
+	err = call(ctx, chunkTimeout, func(ctx context.Context) (err error) {
 		documents, err = scanner.Fetch(ctx, table, keys)
 		return err
 	})
