@@ -26,7 +26,7 @@ func (p phrase) control(plan *Plan) bool {
 		plan.Kind, plan.Label = Execute, p.label(first+1)
 	case p.is(first, "DEALLOCATE", "DROP") && p.is(first+1, "PREPARE"):
 		plan.Kind, plan.Label = Deallocate, p.label(first+2)
-	case p.is(first, "LOCK") && p.is(first+1, "TABLE", "TABLES"):
+	case p.is(first, "LOCK") && p.is(first+1, "TABLE", "TABLES"), p.is(first, "FLUSH") && p.has("LOCK", "EXPORT"):
 		plan.Kind = LockTables
 	case p.is(first, "UNLOCK") && p.is(first+1, "TABLE", "TABLES"):
 		plan.Kind = UnlockTables

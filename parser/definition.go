@@ -38,6 +38,8 @@ type Index struct {
 	Name string
 	// Columns has "" for a part that is an expression.
 	Columns []string
+	// Descending holds the columns that are stored in reverse order.
+	Descending []string
 	// Partial marks an index with a prefix or an expression among its parts.
 	Partial, Unique, Invisible bool
 }
@@ -115,7 +117,9 @@ func (p phrase) index() Index {
 		if part.isIdentifier(part.lo) {
 			name = part.value(part.lo)
 		}
-		index.Columns = append(index.Columns, name)
+		if index.Columns = append(index.Columns, name); part.has("DESC") {
+			index.Descending = append(index.Descending, name)
+		}
 		index.Partial = index.Partial || name == "" || part.symbol(part.lo+1, '(')
 	}
 	index.Partial = index.Partial || p.has("HASH")

@@ -112,7 +112,7 @@ func (p phrase) setRow(w *Write, params []Param) bool {
 func (p phrase) query(w *Write, assignments phrase) {
 	w.Query = p.span()
 	w.ShareLocks = p.queryLocks(nil)
-	w.SortsWithoutLimit = p.has("ORDER") && !p.has("LIMIT", "FETCH")
+	w.SortsWithoutLimit = p.has("ORDER") && !p.has("LIMIT", "FETCH", "FOR", "LOCK")
 	for p.symbol(p.lo, '(') && p.next(p.lo) == p.hi {
 		p = p.inside(p.lo)
 	}

@@ -44,6 +44,9 @@ type Write struct {
 	UsesInsertID, SetsInsertID bool
 	// SetsVariables marks a SET_VAR hint.
 	SetsVariables bool
+	// Unrepeatable marks a statement that may choose other rows when it is
+	// evaluated again under the same locks, as with RAND() or an inner LIMIT.
+	Unrepeatable bool
 	// ShareLocks are the insertions that make every subquery a locking read.
 	ShareLocks []Edit
 }
@@ -70,6 +73,12 @@ func (t Table) Answers(qualifier Name) bool {
 	ref := t.Ref()
 	return strings.EqualFold(ref.Table, qualifier.Table) &&
 		(ref.Schema == "" || qualifier.Schema == "" || strings.EqualFold(ref.Schema, qualifier.Schema))
+}
+
+// Means reports whether a qualifier means the table. Names that differ only in
+// case are distinct on some servers, so an exact match goes first.
+func (w *Write) Means(qualifier Name, t Table) bool {
+	return t.Ref() == qualifier || t.Answers(qualifier) && !slices.ContainsFunc(w.Tables, func(other Table) bool { return other.Ref() == qualifier })
 }
 
 // Assignment is "column = value".
@@ -129,7 +138,10 @@ func (p phrase) write(params []Param) *Write {
 	}
 	w.dropCommonTables(p.cut(p.lo, verb))
 	if w.Verb == Delete {
-		w.ShareLocks = p.subqueryLocks(nil)
+		w.ShareLocks, w.Unrepeatable = p.subqueryLocks(nil), len(w.Variables) > 0
+		for i := p.lo; i < p.hi; i++ {
+			w.Unrepeatable = w.Unrepeatable || p.is(i, "RAND", "UUID", "UUID_SHORT", "LIMIT") || p.symbol(i+1, '(') && p.isIdentifier(i) && !p.builtIn(i)
+		}
 	}
 	slices.SortStableFunc(w.ShareLocks, func(a, b Edit) int { return a.Start - b.Start })
 	return w
@@ -199,7 +211,7 @@ func (p phrase) update(w *Write, params []Param) bool {
 	for i := range w.Tables {
 		table := &w.Tables[i]
 		table.Target = !w.Joined || slices.ContainsFunc(w.Assignments, func(a Assignment) bool {
-			return a.Column.Of.Table == "" || table.Answers(a.Column.Of)
+			return a.Column.Of.Table == "" || w.Means(a.Column.Of, *table)
 		})
 	}
 	return true
@@ -249,11 +261,7 @@ func (p phrase) delete(w *Write, params []Param) bool {
 		if end != item.hi && (end+2 != item.hi || !item.symbol(end+1, '*')) {
 			return false
 		}
-		// Aliases that differ only in case are distinct on most servers.
-		at := slices.IndexFunc(w.Tables, func(t Table) bool { return t.Ref() == name })
-		if at < 0 {
-			at = slices.IndexFunc(w.Tables, func(t Table) bool { return t.Answers(name) })
-		}
+		at := slices.IndexFunc(w.Tables, func(t Table) bool { return w.Means(name, t) })
 		if at < 0 {
 			return false
 		}

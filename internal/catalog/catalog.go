@@ -50,16 +50,24 @@ type Catalog struct {
 	options Options
 
 	server   atomic.Pointer[server]
-	tables   *lru.Cache[Name, *Table]
+	tables   *lru.Cache[Name, loaded]
 	schemas  *lru.Cache[string, *watched[programs]]
 	cascades watched[cascades]
-	// epoch counts the DDL statements that this process has run.
+	// epoch counts the signs that the schema has changed.
 	epoch atomic.Uint64
+	// alterations counts the DDL statements that this process has run.
+	alterations atomic.Uint64
 
 	background context.Context
 	stop       context.CancelFunc
 	mu         stdsync.Mutex // orders refreshes.Go before Close's Wait
 	refreshes  stdsync.WaitGroup
+}
+
+// loaded is a definition, and the count of alterations before it was read.
+type loaded struct {
+	*Table
+	alterations uint64
 }
 
 // server holds what does not change while a server runs.
@@ -79,7 +87,7 @@ func New(side *sql.DB, rules map[string]Rule, options Options) (*Catalog, error)
 		return nil, err
 	}
 	c := &Catalog{db: side, rules: compiled, options: options}
-	c.tables, _ = lru.New[Name, *Table](cachedDefinitions) // only a size below one fails
+	c.tables, _ = lru.New[Name, loaded](cachedDefinitions) // only a size below one fails
 	c.schemas, _ = lru.New[string, *watched[programs]](cachedDefinitions)
 	c.cascades.init(c, c.loadCascades)
 	c.background, c.stop = context.WithCancel(context.Background())
@@ -95,7 +103,10 @@ func (c *Catalog) Close() {
 }
 
 // Invalidate makes the next statement look at the schema again.
-func (c *Catalog) Invalidate() { c.epoch.Add(1) }
+func (c *Catalog) Invalidate() {
+	c.epoch.Add(1)
+	c.alterations.Add(1)
+}
 
 var versionNumbers = regexp.MustCompile(`^(?:5\.5\.5-)?(\d+)\.(\d+)\.(\d+)`)
 
@@ -219,8 +230,8 @@ func (c *Catalog) Cached(ctx context.Context, name Name) (*Table, error) {
 	if err != nil {
 		return nil, err
 	}
-	if t, known := c.tables.Get(s.fold(name)); known {
-		return t, nil
+	if t, known := c.tables.Get(s.fold(name)); known && t.alterations == c.alterations.Load() {
+		return t.Table, nil
 	}
 	return c.Load(ctx, name)
 }
@@ -233,19 +244,22 @@ func (c *Catalog) Load(ctx context.Context, name Name) (*Table, error) {
 		return nil, err
 	}
 	name = s.fold(name)
+	alterations := c.alterations.Load()
 	text, err := showCreate(ctx, c.db, name)
 	if err != nil {
 		return nil, err
 	}
 	if t, known := c.tables.Get(name); known && t.DefinedAs([]byte(text)) {
-		return t, nil
+		c.tables.Add(name, loaded{t.Table, alterations})
+		return t.Table, nil
 	}
 	t, err := c.build(ctx, s, name, text)
 	if err != nil {
 		c.tables.Remove(name)
 		return nil, err
 	}
-	c.tables.Add(name, t)
+	c.tables.Add(name, loaded{t, alterations})
+	c.epoch.Add(1) // a new or altered table may have come with triggers and foreign keys
 	return t, nil
 }
 
@@ -285,4 +299,9 @@ func each(ctx context.Context, q Querier, query string, visit func([]string)) er
 		visit(row)
 		return nil
 	})
+}
+
+// SameSchema reports whether a spelling means the schema of a name that the catalogue returned.
+func (c *Catalog) SameSchema(returned, spelling string) bool {
+	return c.server.Load().fold(Name{Schema: spelling}).Schema == returned
 }

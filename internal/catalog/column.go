@@ -20,6 +20,9 @@ type Column struct {
 	SQL string
 	// Slot is its position in a Record, or -1 if it is never read.
 	Slot int
+	// Between these, a value compares with the column through its index, and
+	// matches only a row in which the server would have stored that value.
+	CoercePrefix, CoerceSuffix string
 }
 
 // kinds leaves out the text types, MariaDB's UUID and INET6 among them.
@@ -50,7 +53,9 @@ func KindOf(d parser.ColumnDefinition) image.Kind {
 }
 
 func newColumn(d parser.ColumnDefinition) *Column {
-	return &Column{ColumnDefinition: d, Kind: KindOf(d), SQL: parser.Quote(d.Name), Slot: -1}
+	c := &Column{ColumnDefinition: d, Kind: KindOf(d), SQL: parser.Quote(d.Name), Slot: -1}
+	c.CoercePrefix, c.CoerceSuffix = c.coercion()
+	return c
 }
 
 func (c *Column) large() bool {
@@ -100,36 +105,34 @@ func (c *Column) Exact(value string) string {
 	return text
 }
 
-// Coerce wraps a value so that comparing the column with it uses the index, and
-// can match only a row in which the server would have stored that value. It
-// reports false for a type whose conversions CAST does not share.
-func (c *Column) Coerce(value string) (string, bool) {
+// Coercible reports whether CAST shares the conversions of the column's type.
+func (c *Column) Coercible() bool { return c.CoercePrefix != "" }
+
+func (c *Column) coercion() (prefix, suffix string) {
 	switch c.Kind {
 	case image.KindInt, image.KindUint:
-		return "CAST(" + value + " AS DECIMAL(65,30))", true
+		return "CAST(", " AS DECIMAL(65,30))"
 	case image.KindDecimal:
-		return fmt.Sprintf("CAST(%s AS DECIMAL(%d,%d))", value, c.Length, c.Scale), true
+		return "CAST(", fmt.Sprintf(" AS DECIMAL(%d,%d))", c.Length, c.Scale)
 	case image.KindDate:
-		return "CAST(" + value + " AS DATE)", true
+		return "CAST(", " AS DATE)"
 	case image.KindDateTime, image.KindTimestamp:
-		return fmt.Sprintf("CAST(%s AS DATETIME(%d))", value, c.Length), true
+		return "CAST(", fmt.Sprintf(" AS DATETIME(%d))", c.Length)
 	case image.KindTime:
-		return fmt.Sprintf("CAST(%s AS TIME(%d))", value, c.Length), true
+		return "CAST(", fmt.Sprintf(" AS TIME(%d))", c.Length)
 	case image.KindBytes:
 		if c.Type == "binary" {
-			return fmt.Sprintf("CAST(%s AS BINARY(%d))", value, c.Length), true
+			return "CAST(", fmt.Sprintf(" AS BINARY(%d))", c.Length)
 		}
-		return "CAST(" + value + " AS BINARY)", true
-	default:
-		return c.collated(value), c.IsText()
+		return "CAST(", " AS BINARY)"
 	}
-}
-
-func (c *Column) collated(value string) string {
-	if value = "CONVERT(" + value + " USING " + c.Charset + ")"; c.Collation != "" {
-		return value + " COLLATE " + c.Collation
+	if !c.IsText() {
+		return "", ""
 	}
-	return value
+	if suffix = " USING " + c.Charset + ")"; c.Collation != "" {
+		suffix += " COLLATE " + c.Collation
+	}
+	return "CONVERT(", suffix
 }
 
 // AppendLiteral appends SQL that equals a decoded value of the column in any session.
@@ -155,7 +158,7 @@ func (c *Column) AppendLiteral(sql []byte, value any) []byte {
 	}
 	literal := parser.StringLiteral(image.Text(value))
 	if c.IsText() && c.Charset != "utf8mb4" {
-		literal = c.collated(literal)
+		literal = c.CoercePrefix + literal + c.CoerceSuffix
 	}
 	return append(sql, literal...)
 }

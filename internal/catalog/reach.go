@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"unicode/utf8"
 
 	"github.com/lockstep-sql/lockstep/parser"
 )
@@ -82,7 +83,7 @@ func (w *walk) synced(name Name) bool { return w.ruleFor(w.on, w.on.fold(name)) 
 func (w *walk) calls(kind, schema string, names []Name, lenient bool) error {
 	for _, name := range names {
 		name = w.on.fold(name.In(schema))
-		if name.Schema == "" || name.Schema == "information_schema" || name.Schema == "performance_schema" {
+		if name.Schema == "" || !utf8.ValidString(name.Schema) || name.Schema == "information_schema" || name.Schema == "performance_schema" {
 			continue
 		}
 		all, err := w.programsOf(w.ctx, w.on, name.Schema, lenient)
@@ -127,6 +128,10 @@ func (w *walk) write(target parser.Target, via *program) error {
 	if target.Name.Schema == "" {
 		return nil // the server will say that no database is selected
 	}
+	synced := w.synced(target.Name)
+	if synced && via == nil && w.plan.Write != nil && !w.tables.Contains(target.Name) {
+		_, _ = w.Load(w.ctx, target.Name) // so that a new table's triggers are seen; capture reports any error
+	}
 	all, err := w.programsOf(w.ctx, w.on, target.Name.Schema, false)
 	if err != nil {
 		return err
@@ -141,7 +146,6 @@ func (w *walk) write(target parser.Target, via *program) error {
 			}
 		}
 	}
-	synced := w.synced(target.Name)
 	if !synced {
 		if cascades, err := w.cascadesFrom(target); err != nil || !cascades {
 			return err

@@ -60,8 +60,8 @@ func (t *Table) Read(ctx context.Context, q Querier, keys []image.Key, lock Lock
 	return found, t.check(ctx, q, err)
 }
 
-// Range returns up to limit rows with after < key <= upTo, in key order. A nil
-// bound is open.
+// Range returns up to limit rows with after < key <= upTo, in the order of the key's
+// index. A nil bound is open.
 func (t *Table) Range(ctx context.Context, q Querier, after, upTo image.Key, limit int, lock Lock) ([]Found, error) {
 	query := "SELECT " + t.SelectList + t.ordered(after, upTo) + " LIMIT " + strconv.Itoa(limit) + lock.clause(t.mariaDB)
 	found, err := t.collect(ctx, q, query, make([]Found, 0, min(limit, 4096)))
@@ -91,32 +91,47 @@ func (t *Table) Boundary(ctx context.Context, q Querier, after image.Key, n int)
 	return key, nil
 }
 
+// HighestID returns the highest committed value of the AUTO_INCREMENT column.
+func (c *Catalog) HighestID(ctx context.Context, t *Table) (id uint64, err error) {
+	err = c.db.QueryRowContext(ctx, "SELECT GREATEST(IFNULL(MAX("+t.Auto.SQL+"),0),0) FROM "+t.SQL).Scan(&id)
+	return id, err
+}
+
 func (t *Table) ordered(after, upTo image.Key) string {
 	query := " FROM " + t.ByKey + " WHERE TRUE"
 	if after != nil {
-		query += " AND " + t.bound(after, 0, ">", ">")
+		query += " AND " + t.bound(after, 0, true)
 	}
 	if upTo != nil {
-		query += " AND " + t.bound(upTo, 0, "<", "<=")
+		query += " AND " + t.bound(upTo, 0, false)
 	}
 	for i, c := range t.Key {
-		query += [...]string{" ORDER BY ", ","}[min(i, 1)] + c.SQL
+		if query += [...]string{" ORDER BY ", ","}[min(i, 1)] + c.SQL; slices.Contains(t.descending, c.Name) {
+			query += " DESC"
+		}
 	}
 	return query
 }
 
 // bound spells a comparison of tuples out, because the optimizer makes no range of one.
-func (t *Table) bound(key image.Key, i int, strict, last string) string {
+func (t *Table) bound(key image.Key, i int, after bool) string {
 	c := t.Key[i]
 	value := string(c.AppendLiteral(nil, key[i]))
 	// An index orders these by their numbers, while a comparison with text goes by the label.
 	if c.Kind == image.KindEnum || c.Kind == image.KindSet {
 		value = strconv.FormatUint(c.ordinal(image.Text(key[i])), 10)
 	}
-	if i == len(t.Key)-1 {
-		return c.SQL + last + value
+	operator := "<"
+	if after != slices.Contains(t.descending, c.Name) {
+		operator = ">"
 	}
-	return fmt.Sprintf("(%s%s%s OR %[1]s=%[3]s AND %s)", c.SQL, strict, value, t.bound(key, i+1, strict, last))
+	if i == len(t.Key)-1 {
+		if !after {
+			operator += "="
+		}
+		return c.SQL + operator + value
+	}
+	return fmt.Sprintf("(%s%s%s OR %[1]s=%[3]s AND %s)", c.SQL, operator, value, t.bound(key, i+1, after))
 }
 
 func (t *Table) collect(ctx context.Context, q Querier, query string, found []Found) ([]Found, error) {

@@ -41,6 +41,12 @@ type rule struct {
 	computed        map[string]*parser.Formula
 }
 
+// CheckRules returns the error that New would.
+func CheckRules(rules map[string]Rule) error {
+	_, err := compileRules(rules)
+	return err
+}
+
 // compileRules returns the rules with the most specific first.
 func compileRules(rules map[string]Rule) ([]*rule, error) {
 	if len(rules) == 0 {

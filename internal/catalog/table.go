@@ -40,8 +40,9 @@ type Table struct {
 	// ASCII reports whether every name means the same in each character set.
 	ASCII bool
 
-	rule    *rule
-	mariaDB bool
+	rule       *rule
+	mariaDB    bool
+	descending []string
 	// The definition's text before and after the AUTO_INCREMENT counter.
 	head, tail string
 }
@@ -59,8 +60,17 @@ func (t *Table) Column(name string) *Column {
 	return nil
 }
 
-// Using returns the table with a hint for the index.
-func (t *Table) Using(index parser.Index) string {
+// UsingColumns returns the table with a hint for an index that starts with the columns.
+func (t *Table) UsingColumns(columns []string) string {
+	for _, index := range t.Indexes {
+		if !index.Invisible && len(index.Columns) >= len(columns) && slices.EqualFunc(index.Columns[:len(columns)], columns, strings.EqualFold) {
+			return t.using(index)
+		}
+	}
+	return t.SQL
+}
+
+func (t *Table) using(index parser.Index) string {
 	return t.SQL + " FORCE INDEX (" + parser.Quote(index.Name) + ")"
 }
 
@@ -155,7 +165,7 @@ func (t *Table) chooseKey() {
 			}
 		}
 		if index.Unique && len(key) == len(index.Columns) && !index.Invisible && (!index.Partial || index.Name == "PRIMARY") {
-			t.Key, t.ByKey = key, t.Using(index)
+			t.Key, t.ByKey, t.descending = key, t.using(index), index.Descending
 			return
 		}
 	}

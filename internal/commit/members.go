@@ -122,16 +122,21 @@ func (c *Coordinator) prepare(ctx context.Context, step func(context.Context) er
 
 func (c *Coordinator) startMembers(ctx context.Context) error {
 	for ; len(c.unstarted) > 0; c.unstarted = c.unstarted[1:] {
-		schema, err := c.catalog.Schema(ctx)
+		source, err := c.Source(ctx)
 		if err != nil {
 			return err
 		}
-		source := sync.Source{DB: c.db, Schema: schema, Tables: c.syncedTables, Logger: c.log}
 		if err := sync.Guard(func() error { return c.unstarted[0].Start(ctx, source) }); err != nil {
 			return fmt.Errorf("starting the plugin: %w", &pluginError{err: err})
 		}
 	}
 	return nil
+}
+
+// Source returns what the plugins are started with.
+func (c *Coordinator) Source(ctx context.Context) (sync.Source, error) {
+	schema, err := c.catalog.Schema(ctx)
+	return sync.Source{DB: c.db, Schema: schema, Tables: c.syncedTables, Logger: c.log}, err
 }
 
 // syncedTables leaves out the tables that cannot be synced: writes to them are

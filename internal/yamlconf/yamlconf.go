@@ -88,6 +88,14 @@ func retype(node *yaml.Node) {
 
 func isNull(node *yaml.Node) bool { return node.ShortTag() == "!!null" }
 
+// IsEmpty reports whether the section is absent or null.
+func IsEmpty(s Section) bool { return s.node == nil || isNull(s.node) }
+
+// IsMapping reports whether the section holds keys and values.
+func IsMapping(s Section) bool {
+	return s.node != nil && (s.node.Kind == yaml.MappingNode || s.node.Kind == yaml.AliasNode && s.node.Alias.Kind == yaml.MappingNode)
+}
+
 // Child returns the section under key, which is empty if the key is absent.
 func Child(s Section, key string) Section {
 	child := Section{origin: s.origin, path: join(s.path, key)}

@@ -1,0 +1,86 @@
+package wire
+
+import (
+	"context"
+	sqldriver "database/sql/driver"
+	"errors"
+	"slices"
+)
+
+const (
+	preparedPerConn = 48
+	maxPreparedText = 16 << 10
+	// A connector leaves most of max_prepared_stmt_count to the application.
+	preparedShare = 8
+)
+
+// Prepare prepares a statement. If the server has no room, the statements that
+// lockstep keeps on this connection make way.
+func (c *Conn) Prepare(ctx context.Context, text string) (sqldriver.Stmt, error) {
+	stmt, err := c.Inner.PrepareContext(ctx, text)
+	if ErrorNumber(err) == errTooManyPrepared && c.prepared.Len() > 0 {
+		c.prepared.Purge()
+		return c.Inner.PrepareContext(ctx, text)
+	}
+	return stmt, err
+}
+
+// withPrepared prepares a statement once for each connection, within bounds.
+func (c *Conn) withPrepared(ctx context.Context, text string, use func(sqldriver.Stmt) error) error {
+	if stmt, kept := c.prepared.Get(text); kept {
+		return use(stmt)
+	}
+	stmt, err := c.Prepare(ctx, text)
+	if err != nil {
+		return err
+	}
+	if len(text) <= maxPreparedText && c.Client.prepared.Load() < int64(c.Session.maxPrepared/preparedShare) {
+		c.Client.prepared.Add(1)
+		c.prepared.Add(text, stmt)
+	} else {
+		defer func() { _ = stmt.Close() }()
+	}
+	return use(stmt)
+}
+
+// Judge has the server read a statement without running it, and returns the
+// error that running it would meet for certain.
+func (c *Conn) Judge(ctx context.Context, text string) error {
+	const notPreparable, tooManyPlaceholders = 1295, 1390
+	stmt, err := c.Prepare(ctx, text)
+	if err == nil {
+		return stmt.Close()
+	}
+	if slices.Contains([]uint16{notPreparable, tooManyPlaceholders}, ErrorNumber(err)) {
+		return nil
+	}
+	return err
+}
+
+var errNoContext = errors.New("lockstep: the wrapped driver's statements lack ExecContext or QueryContext")
+
+// ExecStmt runs a prepared write.
+func ExecStmt(ctx context.Context, stmt sqldriver.Stmt, args []sqldriver.NamedValue) (sqldriver.Result, error) {
+	if stmt, ok := stmt.(sqldriver.StmtExecContext); ok {
+		return stmt.ExecContext(ctx, args)
+	}
+	return nil, errNoContext
+}
+
+// QueryStmt runs a prepared query.
+func QueryStmt(ctx context.Context, stmt sqldriver.Stmt, args []sqldriver.NamedValue) (sqldriver.Rows, error) {
+	if stmt, ok := stmt.(sqldriver.StmtQueryContext); ok {
+		return stmt.QueryContext(ctx, args)
+	}
+	return nil, errNoContext
+}
+
+// IsStatement reports whether the server reads the text as exactly one
+// statement. If not, the error says why.
+func (c *Conn) IsStatement(ctx context.Context, text string) (bool, error) {
+	err := c.Judge(ctx, text)
+	if number := ErrorNumber(err); err != nil && (number == 0 || number == ErrSyntax || number == errTooManyPrepared) {
+		return false, err
+	}
+	return true, nil
+}
