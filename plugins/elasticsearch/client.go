@@ -54,20 +54,18 @@ func newClient(config Config) (*client, error) {
 		IdleConnTimeout:     50 * time.Second, // below the 60 s of common load balancers
 		DisableCompression:  true,
 	}
-	transport, err := elastictransport.New(elastictransport.Config{
-		UserAgent: "lockstep",
-		URLs:      nodes,
-		Username:  config.Username,
-		Password:  config.Password,
-		APIKey:    config.APIKey,
-		Transport: connections,
+	transport, err := elastictransport.NewClient(
+		elastictransport.WithUserAgent("lockstep"),
+		elastictransport.WithURLs(nodes...),
+		elastictransport.WithBasicAuth(config.Username, config.Password),
+		elastictransport.WithAPIKey(config.APIKey),
+		elastictransport.WithTransport(connections),
 		// The transport only fails over. Its retries by status have no pause,
-		// and an empty list would bring back its default ones.
-		MaxRetries:    len(nodes),
-		RetryOnStatus: []int{0},
+		// and an empty list of statuses would bring back its default ones.
+		elastictransport.WithRetry(len(nodes), 0),
 		// Each failure marks a node as dead, which an ended context must not do to all.
-		RetryOnError: func(request *http.Request, _ error) bool { return request.Context().Err() == nil },
-	})
+		elastictransport.WithRetryOnError(func(request *http.Request, _ error) bool { return request.Context().Err() == nil }),
+	)
 	if err != nil {
 		return nil, err
 	}
