@@ -3,6 +3,7 @@ package cache_test
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"strconv"
 	"testing"
 	"time"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/lockstep-sql/lockstep/internal/testserver"
 	"github.com/lockstep-sql/lockstep/plugins/cache"
+	. "github.com/lockstep-sql/lockstep/plugins/internal/plugintest"
 )
 
 type benchArgs struct {
@@ -20,7 +22,7 @@ type benchArgs struct {
 }
 
 func benchPiece(b *testing.B, config cache.Config) *cache.Piece[benchArgs, string] {
-	return must(cache.Define(b.Context(), newRig(b, config).cache, cache.Spec[benchArgs, string]{
+	return Must(cache.Define(b.Context(), newRig(b, config).cache, cache.Spec[benchArgs, string]{
 		Prefix:    "BENCH",
 		Load:      func(context.Context, benchArgs) (string, error) { return "value", nil },
 		DependsOn: []cache.Dependency{{Table: "users", Columns: []string{"name"}, By: map[string]string{"id": "UserID"}}},
@@ -42,6 +44,7 @@ func BenchmarkMemoryHit(b *testing.B) {
 				for i := range keys {
 					bare.Set(scattered(i, keys), "value")
 				}
+				runtime.GC()
 				for i := 0; b.Loop(); i++ {
 					if value, _ := bare.GetIfPresent(scattered(i, keys)); value != "value" {
 						b.Fatal("a miss")
@@ -58,29 +61,30 @@ func BenchmarkMemoryHit(b *testing.B) {
 func benchHits(b *testing.B, piece *cache.Piece[benchArgs, string], keys int) {
 	ctx := b.Context()
 	for i := range keys {
-		must(piece.Get(ctx, scattered(i, keys)))
+		Must(piece.Get(ctx, scattered(i, keys)))
 	}
+	runtime.GC()
 	b.ReportAllocs()
 	for i := 0; b.Loop(); i++ {
 		if value, _ := piece.Get(ctx, scattered(i, keys)); value != "value" {
 			b.Fatal("a wrong value")
 		}
 	}
-	equal(b, "Loads", piece.Stats().Loads, uint64(keys))
+	Equal(b, "Loads", piece.Stats().Loads, uint64(keys))
 }
 
 // BenchmarkRedisHit compares a hit with a bare GET.
 func BenchmarkRedisHit(b *testing.B) {
 	const keys = 1 << 10
 	b.Run("GET", func(b *testing.B) {
-		client := goredis.NewClient(must(goredis.ParseURL(testserver.Env(b, "LOCKSTEP_TEST_REDIS"))))
+		client := goredis.NewClient(Must(goredis.ParseURL(testserver.Env(b, "LOCKSTEP_TEST_REDIS"))))
 		defer client.Close()
 		prefix := testserver.Name()
 		for i := range keys {
-			check(client.Set(b.Context(), prefix+strconv.Itoa(i), "value", 10*time.Minute).Err())
+			Check(client.Set(b.Context(), prefix+strconv.Itoa(i), "value", 10*time.Minute).Err())
 		}
 		for i := 0; b.Loop(); i++ {
-			check(client.Get(b.Context(), prefix+strconv.Itoa(i%keys)).Err())
+			Check(client.Get(b.Context(), prefix+strconv.Itoa(i%keys)).Err())
 		}
 	})
 	b.Run("piece", func(b *testing.B) { benchHits(b, benchPiece(b, inStore(redisURL(b))), keys) })
@@ -92,7 +96,7 @@ func BenchmarkMiss(b *testing.B) {
 		b.Run(name, func(b *testing.B) {
 			piece := benchPiece(b, inStore(url(b)))
 			for i := 0; b.Loop(); i++ {
-				must(piece.Get(b.Context(), benchArgs{UserID: i}))
+				Must(piece.Get(b.Context(), benchArgs{UserID: i}))
 			}
 		})
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/lockstep-sql/lockstep/internal/testserver"
 	"github.com/lockstep-sql/lockstep/plugins/cache"
+	. "github.com/lockstep-sql/lockstep/plugins/internal/plugintest"
 	"github.com/lockstep-sql/lockstep/sync"
 )
 
@@ -24,7 +25,7 @@ func TestKeysKeepCaseAndNeverCollide(t *testing.T) {
 	}
 	r := newRig(t, cache.Config{})
 	p := define(r, cache.Spec[args, string]{Prefix: "P"}, "", nil)
-	equal(t, "the key", p.Key(args{7, "a", "B"}), "P://USERID=7;KIND=a;MORE=B;")
+	Equal(t, "the key", p.Key(args{7, "a", "B"}), "P://USERID=7;KIND=a;MORE=B;")
 	seen := map[string]args{}
 	texts := []string{"", "a", "A", "a;MORE=", ";MORE=a", "%3B", ";", " ", "+", "\xff", "\x00"}
 	for _, kind := range texts {
@@ -53,11 +54,11 @@ func TestExplicitErase(t *testing.T) {
 			all.want(cache.None{}, "ann,bob", 0)
 		}
 		read(1, 1, 1)
-		check(names.Erase(t.Context(), ann))
+		Check(names.Erase(t.Context(), ann))
 		read(1, 0, 0)
-		check(names.EraseAll(t.Context()))
+		Check(names.EraseAll(t.Context()))
 		read(1, 1, 0)
-		check(must(r.cache.Sector(cache.DefaultSector)).Erase(t.Context()))
+		Check(Must(r.cache.Sector(cache.DefaultSector)).Erase(t.Context()))
 		read(1, 1, 1)
 	})
 }
@@ -80,13 +81,13 @@ func TestExpiryAndReload(t *testing.T) {
 		for range 10 {
 			reloaded.want(ann, "ann", 0)
 		}
-		equal(t, "ExpiredHits", reloaded.Stats().ExpiredHits, 11)
+		Equal(t, "ExpiredHits", reloaded.Stats().ExpiredHits, 11)
 		resume()
-		eventually(t, "the reload has landed", func() bool { return must(reloaded.Get(t.Context(), ann)) == "anna" })
+		Eventually(t, "the reload has landed", func() bool { return Must(reloaded.Get(t.Context(), ann)) == "anna" })
 
 		time.Sleep(2 * config.Expiry)
 		r.begin(1, "UPDATE users SET name = 'annie' WHERE id = 1").finish()
-		equal(t, "an expired and erased value", must(reloaded.Get(t.Context(), ann)), "annie")
+		Equal(t, "an expired and erased value", Must(reloaded.Get(t.Context(), ann)), "annie")
 	})
 }
 
@@ -102,14 +103,14 @@ func TestConcurrentMissesShareALoadThatNoCallerCanCancel(t *testing.T) {
 		for range 20 {
 			readers = append(readers, names.getAsync(ann))
 		}
-		eventually(t, "all have missed", func() bool { return names.Stats().Misses == 21 })
+		Eventually(t, "all have missed", func() bool { return names.Stats().Misses == 21 })
 		cancel()
-		equal(t, "the first caller's error", <-first, context.Canceled)
+		Equal(t, "the first caller's error", <-first, context.Canceled)
 		resume()
 		for _, value := range readers {
-			equal(t, "a reader's value", value(), "ann")
+			Equal(t, "a reader's value", value(), "ann")
 		}
-		equal(t, "Loads", names.Stats().Loads, 1)
+		Equal(t, "Loads", names.Stats().Loads, 1)
 	})
 }
 
@@ -121,10 +122,10 @@ func TestErrorsAndPanicsAreNotCached(t *testing.T) {
 		var hooks []string
 		hook := func(_ context.Context, _ cache.None, value string) { hooks = append(hooks, value) }
 		steps := []func() error{func() error { return sql.ErrNoRows }, func() error { panic("oops") }, func() error { return nil }}
-		p := must(cache.Define(t.Context(), r.cache, cache.Spec[cache.None, string]{
+		p := Must(cache.Define(t.Context(), r.cache, cache.Spec[cache.None, string]{
 			Prefix: "P", AfterLoad: []func(context.Context, cache.None, string){hook, hook},
 			Load: func(ctx context.Context, _ cache.None) (string, error) {
-				equal(t, "a caller's context value", ctx.Value(callerKey{}), nil)
+				Equal(t, "a caller's context value", ctx.Value(callerKey{}), nil)
 				step := steps[0]
 				steps = steps[1:]
 				return "v", step()
@@ -134,14 +135,14 @@ func TestErrorsAndPanicsAreNotCached(t *testing.T) {
 			_, err := p.Get(context.WithValue(t.Context(), callerKey{}, "an open transaction"), cache.None{})
 			return err
 		}
-		equal(t, "the first error", get(), sql.ErrNoRows)
+		Equal(t, "the first error", get(), sql.ErrNoRows)
 		if err, panicked := get(), new(sync.PanicError); !errors.As(err, &panicked) {
 			t.Errorf("the second error = %v, want a panic", err)
 		}
-		check(errors.Join(get(), get()))
-		equal(t, "the hooks' calls", fmt.Sprint(hooks), "[v v]")
+		Check(errors.Join(get(), get()))
+		Equal(t, "the hooks' calls", fmt.Sprint(hooks), "[v v]")
 		stats := r.cache.Stats()["P"]
-		equal(t, "Stats", stats, cache.Stats{Hits: 1, Misses: 3, Loads: 3, LoadErrors: 2, LoadTime: max(stats.LoadTime, 1)})
+		Equal(t, "Stats", stats, cache.Stats{Hits: 1, Misses: 3, Loads: 3, LoadErrors: 2, LoadTime: max(stats.LoadTime, 1)})
 	})
 }
 
@@ -151,7 +152,7 @@ func TestLoadTimeout(t *testing.T) {
 		Prefix: "P", Preload: true,
 		Load: func(ctx context.Context, _ cache.None) (int, error) { <-ctx.Done(); return 0, ctx.Err() },
 	})
-	equal(t, "a time-out", errors.Is(err, context.DeadlineExceeded), true)
+	Equal(t, "a time-out", errors.Is(err, context.DeadlineExceeded), true)
 }
 
 func TestAccessLog(t *testing.T) {
@@ -162,7 +163,7 @@ func TestAccessLog(t *testing.T) {
 	names.want(ann, "ann", 1)
 	names.want(ann, "ann", 0)
 	for _, outcome := range []string{"miss", "hit"} {
-		equal(t, "records of a "+outcome, strings.Count(log.String(), `key="NAME://ID=1;" outcome=`+outcome), 1)
+		Equal(t, "records of a "+outcome, strings.Count(log.String(), `key="NAME://ID=1;" outcome=`+outcome), 1)
 	}
 }
 
@@ -171,9 +172,9 @@ func TestNothingIsServedAfterClose(t *testing.T) {
 		r := newRig(t, inStore(store))
 		names := r.names()
 		names.want(ann, "ann", 1)
-		check(r.plugin.Close())
+		Check(r.plugin.Close())
 		_, err := names.Get(t.Context(), ann)
-		equal(t, "the error", err, cache.ErrClosed)
+		Equal(t, "the error", err, cache.ErrClosed)
 	})
 }
 
@@ -182,7 +183,7 @@ func TestStoreOutageFailsWritesAndNotReads(t *testing.T) {
 	names := r.names()
 	names.want(ann, "ann", 1)
 	names.want(ann, "ann", 1)
-	equal(t, "StoreErrors", names.Stats().StoreErrors, 3)
+	Equal(t, "StoreErrors", names.Stats().StoreErrors, 3)
 	if r.plugin.Sync(t.Context(), r.begin(1, renameAnn).batch) == nil || r.plugin.Ping(t.Context()) == nil {
 		t.Error("Sync or Ping succeeded without the store")
 	}
@@ -198,9 +199,9 @@ func TestStoredValuesAreSharedOnlyWhenTheyMeanTheSame(t *testing.T) {
 	type user struct{ Name string }
 	spec := cache.Spec[byID, user]{Prefix: "NAME", DependsOn: nameSpec().DependsOn}
 	spec.Load = func(context.Context, byID) (user, error) { return user{"not UTF-8: \xff"}, nil }
-	next := must(cache.Define(t.Context(), r.process().cache, spec))
+	next := Must(cache.Define(t.Context(), r.process().cache, spec))
 	for range 2 {
-		equal(t, "a later version's value", must(next.Get(t.Context(), ann)), user{"not UTF-8: \xff"})
+		Equal(t, "a later version's value", Must(next.Get(t.Context(), ann)), user{"not UTF-8: \xff"})
 	}
 }
 
@@ -221,7 +222,7 @@ func TestMistakesAreRefused(t *testing.T) {
 		return defineError(r, cache.Spec[args, int]{Prefix: "P", DependsOn: []cache.Dependency{{Table: table, Columns: columns, By: by}}})
 	}
 	configured := func(yaml string) error {
-		_, err := sync.Open(t.Context(), "cache", must(sync.ParseSettings([]byte(yaml))))
+		_, err := sync.Open(t.Context(), "cache", Must(sync.ParseSettings([]byte(yaml))))
 		return err
 	}
 	for want, err := range map[string]error{

@@ -5,6 +5,7 @@ import (
 
 	"github.com/lockstep-sql/lockstep/image"
 	"github.com/lockstep-sql/lockstep/plugins/cache"
+	. "github.com/lockstep-sql/lockstep/plugins/internal/plugintest"
 	"github.com/lockstep-sql/lockstep/sync"
 )
 
@@ -31,7 +32,7 @@ func TestLoadThatBeganBeforeTheCommit(t *testing.T) {
 		slow := names.slowGet(ann)
 		writer.begin(1, renameAnn).finish()
 		names.want(ann, "anna", 1) // it does not join the slow load
-		equal(t, "the slow reader's value", slow(), "anna")
+		Equal(t, "the slow reader's value", slow(), "anna")
 		names.want(ann, "anna", 0)
 	})
 }
@@ -44,7 +45,7 @@ func TestLoadBetweenSyncAndCommit(t *testing.T) {
 		names.want(ann, "ann", 1)
 		slow := names.slowGet(ann)
 		w.commit().after()
-		equal(t, "the slow reader's value", slow(), "anna")
+		Equal(t, "the slow reader's value", slow(), "anna")
 		names.want(ann, "anna", 0)
 	})
 }
@@ -70,9 +71,9 @@ func TestCommitWithoutAfterCommit(t *testing.T) {
 		w.commit()
 		misses := names.Stats().Misses
 		late := names.getAsync(ann)
-		eventually(t, "the late reader has missed", func() bool { return names.Stats().Misses > misses })
+		Eventually(t, "the late reader has missed", func() bool { return names.Stats().Misses > misses })
 		slow()
-		equal(t, "the late reader's value", late(), "anna")
+		Equal(t, "the late reader's value", late(), "anna")
 		names.want(bob, "bob", 0)
 	})
 }
@@ -97,7 +98,7 @@ func TestUndoEndsTheHold(t *testing.T) {
 		w := writer.begin(1, renameAnn)
 		w.batch.Changes = append(w.batch.Changes, image.Change{Table: writer.users, After: image.Row{int64(3), nil, "cy", nil, nil}})
 		w.sync().batch = w.batch.Inverse()
-		check(w.sync().tx.Rollback())
+		Check(w.sync().tx.Rollback())
 		w.after()
 		names.want(ann, "ann", 1)
 		names.want(ann, "ann", 0)
@@ -167,7 +168,7 @@ func TestEraseOvertakesALoad(t *testing.T) {
 		names := r.names()
 		slow := names.slowGet(ann)
 		r.Exec(t, renameAnn)
-		check(names.Erase(t.Context(), ann))
-		equal(t, "the slow reader's value", slow(), "anna")
+		Check(names.Erase(t.Context(), ann))
+		Equal(t, "the slow reader's value", slow(), "anna")
 	})
 }

@@ -7,14 +7,16 @@ import (
 	"log/slog"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/lockstep-sql/lockstep/image"
 	"github.com/lockstep-sql/lockstep/internal/testserver"
 	"github.com/lockstep-sql/lockstep/plugins/cache"
 	_ "github.com/lockstep-sql/lockstep/plugins/cache/redis"
+	. "github.com/lockstep-sql/lockstep/plugins/internal/plugintest"
 	"github.com/lockstep-sql/lockstep/sync"
 )
+
+func TestMain(m *testing.M) { Main(m) }
 
 // rig stands in for the driver, so that a test can stop a commit at any step.
 type rig struct {
@@ -55,9 +57,9 @@ func newRig(t testing.TB, config cache.Config) *rig {
 
 // process returns the same database as another process would see it.
 func (r rig) process() *rig {
-	r.plugin = must(cache.New(r.config))
+	r.plugin = Must(cache.New(r.config))
 	r.t.Cleanup(func() { _ = r.plugin.Close() })
-	r.cache = must(cache.Of(r.t.Context(), &r))
+	r.cache = Must(cache.Of(r.t.Context(), &r))
 	return &r
 }
 
@@ -76,7 +78,7 @@ type write struct {
 }
 
 func (r *rig) begin(id int, statement string) *write {
-	tx := must(r.Plain.Begin())
+	tx := Must(r.Plain.Begin())
 	r.t.Cleanup(func() { _ = tx.Rollback() })
 	read := func() image.Row {
 		var team, visits int64
@@ -85,18 +87,18 @@ func (r *rig) begin(id int, statement string) *write {
 		if errors.Is(err, sql.ErrNoRows) {
 			return nil
 		}
-		check(err)
+		Check(err)
 		return image.Row{int64(id), team, name, visits, nil}
 	}
 	before := read()
-	must(tx.Exec(statement))
+	Must(tx.Exec(statement))
 	// Concurrent transactions can share a version.
 	return &write{r, tx, &sync.Batch{Version: 2, Changes: []image.Change{{Table: r.users, Before: before, After: read()}}}}
 }
 
-func (w *write) sync() *write   { check(w.rig.plugin.Sync(w.rig.t.Context(), w.batch)); return w }
-func (w *write) commit() *write { check(w.tx.Commit()); return w }
-func (w *write) after()         { check(w.rig.plugin.AfterCommit(w.rig.t.Context(), w.batch)) }
+func (w *write) sync() *write   { Check(w.rig.plugin.Sync(w.rig.t.Context(), w.batch)); return w }
+func (w *write) commit() *write { Check(w.tx.Commit()); return w }
+func (w *write) after()         { Check(w.rig.plugin.AfterCommit(w.rig.t.Context(), w.batch)) }
 func (w *write) finish()        { w.sync().commit().after() }
 
 type byID struct{ ID int }
@@ -118,7 +120,7 @@ func define[A comparable](r *rig, spec cache.Spec[A, string], query string, args
 		}
 		return value, err
 	}
-	p.Piece = must(cache.Define(r.t.Context(), r.cache, spec))
+	p.Piece = Must(cache.Define(r.t.Context(), r.cache, spec))
 	return p
 }
 
@@ -182,31 +184,4 @@ func (p *probe[A]) slowGet(args A) (finish func() string) {
 	var result func() string
 	resume := p.pauseLoad(func() { result = p.getAsync(args) })
 	return func() string { resume(); return result() }
-}
-
-func eventually(t testing.TB, what string, done func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !done(); time.Sleep(2 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("timed out waiting until %s", what)
-		}
-	}
-}
-
-func equal[T comparable](t testing.TB, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s = %v, want %v", what, got, want)
-	}
-}
-
-func check(err error) {
-	if err != nil {
-		panic(err)
-	}
-}
-
-func must[T any](value T, err error) T {
-	check(err)
-	return value
 }

@@ -61,7 +61,7 @@ func TestLowerIDThatCommitsLaterIsNeitherSkippedNorSentEarly(t *testing.T) {
 }
 
 func TestRowsStayInOrderThroughAFailingBroker(t *testing.T) {
-	const writers, updates, rows = 8, 25, 5
+	const writers, updates, rows, backlog = 8, 25, 5, 3
 	d, db := setUp(t)
 	d.Exec(t, "INSERT INTO item (id) VALUES (1), (2), (3), (4), (5)")
 	var b broker
@@ -74,11 +74,14 @@ func TestRowsStayInOrderThroughAFailingBroker(t *testing.T) {
 		switch {
 		case call == 1:
 			panic("the client has a fault")
-		case call%10 == 0:
+		case call%10 == 2:
 			return errors.Join(b.Publish(ctx, messages[1:]), errors.New("the first was not stored"))
 		}
 		return b.Publish(ctx, messages)
 	})
+	for range backlog {
+		Must(db.Exec("UPDATE item SET n = n + 1 WHERE id = 1"))
+	}
 	start(t, db, flaky, quiet)
 	start(t, d.Plain, flaky, quiet)
 	var writing stdsync.WaitGroup
@@ -101,7 +104,7 @@ func TestRowsStayInOrderThroughAFailingBroker(t *testing.T) {
 		last[m.Key]++
 		Equal(t, "the next value of row "+m.Key, decode(m).After.N, last[m.Key])
 	}
-	Equal(t, "distinct messages", len(payloads), writers*updates)
+	Equal(t, "distinct messages", len(payloads), backlog+writers*updates)
 }
 
 func TestOneRelayIsActiveAndAnotherTakesOver(t *testing.T) {
