@@ -1,0 +1,138 @@
+package box
+
+import (
+	"context"
+	"math"
+	"reflect"
+
+	"github.com/tarantool/go-tarantool/v3"
+	"github.com/vmihailenco/msgpack/v5"
+)
+
+// Update sends the queued changes as one atomic request, and then holds the
+// tuple that results. It returns ErrNotFound if the record has been deleted.
+// After any other failure the changes stay queued.
+func (r *Record[T]) Update(ctx context.Context) error { return r.family.space.wrap(r.update(ctx)) }
+
+func (r *Record[T]) update(ctx context.Context) error {
+	key, err := r.storedKey()
+	switch {
+	case err != nil || r.queue == nil:
+		return err
+	case r.queue.err != nil:
+		return r.queue.err
+	}
+	rounds := splitRounds(r.queue.operations)
+	return r.exchange(ctx, r.shard, func(conn *connection, b *binding, answer *recordDecoder[T]) error {
+		bounds := b.boundsOf(r.queue.operations, r.fields())
+		if len(rounds) == 1 && len(bounds) == 0 && !r.sparse {
+			return conn.do(ctx, tarantool.NewUpdateRequest(b.id).Index(0).Key(key).Operations(rounds[0].request()), answer)
+		}
+		fills, packed := []any{}, make([]string, len(rounds))
+		if r.sparse {
+			fills = r.family.space.model.fills()
+		}
+		for i, round := range rounds {
+			packed[i] = string(pack(round))
+		}
+		return conn.call(ctx, answer, "update", b.id, string(pack(key)), fills, packed, bounds)
+	})
+}
+
+// round is operations on distinct fields, which is all that Tarantool 2.6 takes
+// in one update.
+type round []operation
+
+// request numbers fields from 0, as the protocol does.
+func (r round) request() *tarantool.Operations {
+	operations := tarantool.NewOperations()
+	for i := range r {
+		position, operand := r[i].field.position, &r[i].operand
+		switch r[i].operator {
+		case opSet:
+			operations.Assign(position, operand)
+		case opAdd:
+			operations.Add(position, operand)
+		case opAnd:
+			operations.BitwiseAnd(position, operand)
+		case opOr:
+			operations.BitwiseOr(position, operand)
+		case opXor:
+			operations.BitwiseXor(position, operand)
+		}
+	}
+	return operations
+}
+
+// EncodeMsgpack numbers fields from 1, as Lua does.
+func (r round) EncodeMsgpack(e *msgpack.Encoder) error {
+	err := e.EncodeArrayLen(len(r))
+	for i := 0; i < len(r) && err == nil; i++ {
+		err = tuple{stringValue(r[i].operator), intValue(int64(r[i].field.position + 1)), r[i].operand}.EncodeMsgpack(e)
+	}
+	return err
+}
+
+// splitRounds puts each field's nth operation in the nth round.
+func splitRounds(operations []operation) (rounds []round) {
+	next := map[*field]int{}
+	for _, o := range operations {
+		n := next[o.field]
+		if next[o.field]++; n == len(rounds) {
+			rounds = append(rounds, make(round, 0, min(len(operations), 8)))
+		}
+		rounds[n] = append(rounds[n], o)
+	}
+	return rounds
+}
+
+// boundsOf lists the fields that an addition could take past their Go type,
+// where the server would store a tuple that nobody can read. Each has four
+// entries: number, least, most and name.
+func (b *binding) boundsOf(operations []operation, record reflect.Value) []any {
+	bounds := []any{}
+	for _, o := range operations {
+		if o.operator != opAdd {
+			continue
+		}
+		f := o.field
+		switch {
+		case f.isFloat() && f.baseType.Bits() == 32:
+			bounds = append(bounds, f.position+1, -math.MaxFloat32, math.MaxFloat32, f.name)
+		case f.isInteger() && !b.isFarFromLimits(f, record, o.operand):
+			least, most := f.limits()
+			bounds = append(bounds, f.position+1, least, most, f.name)
+		}
+	}
+	return bounds
+}
+
+// isFarFromLimits spares everyday additions to 64-bit fields the check. The
+// server itself refuses to go past a uint64, and below zero in an unsigned field.
+func (b *binding) isFarFromLimits(f *field, record reflect.Value, amount value) bool {
+	const far = 1 << 40
+	if f.baseType.Bits() < 64 {
+		return false
+	}
+	if !f.isSigned() {
+		return amount.kind == kindUnsigned || f.position < len(b.format) && b.format[f.position].Type == typeUnsigned
+	}
+	current, _ := f.store(f.of(record))
+	return amount.kind == kindNegative || amount.bits < far && (current.kind != kindUnsigned || current.bits < math.MaxInt64/2)
+}
+
+// fills returns, for each position, its number and the operation that gives it
+// a value if it has none, since an update can neither add to null nor skip a field.
+func (l *layout) fills() (fills []any) {
+	byPosition := make([]*field, l.width())
+	for _, f := range l.fields {
+		byPosition[f.position] = f
+	}
+	for position, f := range byPosition {
+		if f == nil {
+			f = &field{position: position}
+		}
+		fills = append(fills, position+1, string(pack(round{{opSet, f, f.fallback}})))
+	}
+	return fills
+}
