@@ -1,0 +1,53 @@
+package main
+
+// target judges lockstep's measure against the baseline's.
+type target func(ours, baseline measure) verdict
+
+type verdict struct {
+	goal, figure string
+	met          bool
+}
+
+func (v verdict) word() string {
+	if v.met {
+		return "met"
+	}
+	return "missed"
+}
+
+// verdicts is empty if -only left lockstep without a baseline.
+func (r result) verdicts() (verdicts []verdict) {
+	ours, ran := r.of(lockstepName)
+	if !ran || len(r.measures) < 2 {
+		return nil
+	}
+	for _, judge := range r.targets {
+		verdicts = append(verdicts, judge(ours, r.measures[0]))
+	}
+	return verdicts
+}
+
+func timeAtMost(limit float64) target {
+	return func(ours, baseline measure) verdict {
+		ratio := ours.over(baseline)
+		return verdict{"time ≤ " + formatRatio(limit) + " " + baseline.variant, formatRatio(ratio), ratio <= limit}
+	}
+}
+
+func rateAtLeast(limit float64) target {
+	return func(ours, baseline measure) verdict {
+		ratio := ours.over(baseline)
+		return verdict{"rate ≥ " + formatRatio(limit) + " " + baseline.variant, formatRatio(ratio), ratio >= limit}
+	}
+}
+
+func allocationsAtMost(limit uint64) target {
+	return func(ours, _ measure) verdict {
+		return verdict{"≤ " + formatCount(float64(limit)) + " allocations", formatCount(float64(ours.allocations)), ours.allocations <= limit}
+	}
+}
+
+func noExtraRoundTrip(ours, baseline measure) verdict {
+	figure := formatTrips(ours.roundTrips) + " against " + formatTrips(baseline.roundTrips)
+	return verdict{"no extra round trip", figure, ours.roundTrips <= baseline.roundTrips}
+}
