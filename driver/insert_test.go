@@ -57,6 +57,12 @@ func TestInsert(t *testing.T) {
 			"INSERT INTO log (v) VALUES (1), (2)", "INSERT INTO log VALUES ()",
 			"INSERT INTO shout VALUES ('a', RAND() * 9), ('b', 2)",
 		}},
+		{name: "NULL into NOT NULL", schema: []string{
+			"CREATE TABLE lax (id INT AUTO_INCREMENT PRIMARY KEY, n INT NOT NULL DEFAULT 5, s CHAR(1) NOT NULL, d DATE NOT NULL)",
+		}, steps: []any{
+			"SET sql_mode = ''", "INSERT INTO lax VALUES (1, NULL, NULL, NULL)",
+			"INSERT INTO lax VALUES (NULL, NULL, NULL, NULL), (50, NULL, 'a', NULL)", "INSERT INTO lax SELECT 60, NULL, NULL, NULL",
+		}},
 		{name: "generated key", only: "MySQL", schema: []string{
 			"CREATE TABLE doc (body JSON, id INT AS (body->>'$.id') STORED PRIMARY KEY)",
 			"CREATE TABLE box (id INT AUTO_INCREMENT INVISIBLE PRIMARY KEY, w INT, area INT AS (w*w) VIRTUAL, rev INT DEFAULT 7 INVISIBLE)",
@@ -124,7 +130,7 @@ func TestInsert(t *testing.T) {
 			"INSERT INTO item (id, name) (SELECT id + 200, note FROM u_other) UNION (SELECT 300, 'u')",
 			"INSERT INTO item (id) WITH RECURSIVE n AS (SELECT 1000 AS i UNION ALL SELECT i + 1 FROM n WHERE i < 1950) SELECT i FROM n",
 			"INSERT INTO item (id) SELECT id FROM u_other WHERE FALSE",
-			"INSERT INTO item (id, grp) SELECT id + 400, 1 / 0 FROM u_other", "INSERT INTO item (id) SELECT 1, 2",
+			"INSERT INTO item (id, grp) SELECT id + 400, 1 / 0 FROM u_other", onMySQL("INSERT INTO item (id) SELECT 1, 2"),
 			with("INSERT INTO item (id, name) SELECT id + ?, ? FROM u_other", 500, "p"),
 			"DELETE FROM item WHERE id >= 1000 ORDER BY id LIMIT 940",
 			"INSERT INTO line (v) SELECT id FROM u_other ORDER BY id DESC",

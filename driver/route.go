@@ -57,6 +57,9 @@ func (c *conn) runText(r *request) (reply, error) {
 	if len(r.args) > 0 && r.dialect.DoubleByte() && c.link.Client.Own {
 		return reply{}, sqldriver.ErrSkip
 	}
+	if r.plan.Remark > 0 && c.link.Client.Own && !c.link.Client.Stacks {
+		r.text = r.text[:r.plan.Remark]
+	}
 	if mayStack(r.plan) {
 		return c.runStack(r)
 	}

@@ -49,6 +49,12 @@ func (r *recorder) take() []image.Change {
 	return changes
 }
 
+func (r *recorder) batchesOf(cause sync.Cause) []*sync.Batch {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(r.batches), func(b *sync.Batch) bool { return b.Cause != cause })
+}
+
 func (r *recorder) failWith(err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

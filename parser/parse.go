@@ -42,6 +42,9 @@ func firstStatement(l *lexer, plan *Plan) phrase {
 	for ended {
 		end := l.at
 		if !l.more() {
+			if strings.Trim(l.text[end:], "; \t\r\n") != "" {
+				plan.Remark = end
+			}
 			break
 		}
 		if !compound {

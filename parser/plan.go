@@ -81,6 +81,9 @@ type Plan struct {
 	Text string
 	// Rest is the offset of the next statement, or zero if there is none.
 	Rest int
+	// Remark is the offset of a comment that follows the last semicolon, or zero.
+	// A connection that allows several statements answers it as one more.
+	Remark int
 	// Breaks is set for a statement that can hold others, such as CREATE
 	// PROCEDURE. The plan then covers the whole text, and these are the offsets
 	// at which the statement may end sooner.

@@ -115,6 +115,8 @@ type attempt struct {
 	// used holds the definitions relied on, and checked how many have been verified.
 	used    []*catalog.Table
 	checked int
+	// temporaries holds names that match a rule and are taken for temporary tables.
+	temporaries []catalog.Name
 	// doubted holds definitions that the session printed differently.
 	doubted []spelling
 	inline  bool
@@ -276,7 +278,7 @@ func (s *statement) endReturning(outcome *wire.Outcome) {
 		return s.captured.Returned.Add(row)
 	})
 	s.sql.Write("SELECT LAST_INSERT_ID() LIMIT 1").Rows(func(row []sqldriver.Value) error {
-		outcome.InsertID = wire.Integer(row[0])
+		outcome.InsertID, outcome.Done = wire.Integer(row[0]), true
 		return nil
 	})
 }

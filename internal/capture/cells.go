@@ -194,6 +194,9 @@ func (in *insertion) writeRows(rows []row, how sending) {
 		for i, c := range in.columns {
 			in.sql.Separate(i)
 			value := in.cell(r.n, i, c)
+			if len(rows) == 1 && in.nullMeansBlank(value, c) {
+				value = cell{parser.Expr{Form: parser.String}, "''"}
+			}
 			if i == how.numbered {
 				in.sql.Write("IF(" + rowNumber + ":=").Number(k + 1).Write(",")
 				if value.Form == parser.Default {
@@ -220,6 +223,17 @@ func (in *insertion) writeRows(rows []row, how sending) {
 		}
 		in.sql.Write(")")
 	}
+}
+
+// nullMeansBlank reports whether a NULL would have become the type's blank value
+// in the whole statement. In a row that is sent alone it is an error.
+func (in *insertion) nullMeansBlank(value cell, c *catalog.Column) bool {
+	if in.conn.Session.Strict || !in.severalRows() || c.Nullable || c.AutoIncrement || value.Form == parser.Default ||
+		c.Kind == image.KindTimestamp || c.Kind == image.KindJSON || contains(in.triggers.Assigned, c.Name) {
+		return false
+	}
+	_, null, _ := in.integer(value)
+	return null
 }
 
 // numberedCell returns the position of a cell that can number the rows without

@@ -83,7 +83,15 @@ func (s *statement) queueChecks() {
 			return nil
 		})
 	}
-	s.checked = len(s.used)
+	for _, name := range s.temporaries {
+		s.sql.Write("SHOW CREATE TABLE ", name.SQL()).Rows(func(row []sqldriver.Value) error {
+			if !isTemporary(definitionIn(row)) {
+				return errAgain // the table has just been created
+			}
+			return nil
+		})
+	}
+	s.checked, s.temporaries = len(s.used), nil
 }
 
 // resolveDoubts tells an altered table from one that the session merely prints

@@ -102,7 +102,7 @@ func (s *statement) deleteTargets() ([]*victims, error) {
 		// A choice of rows that cannot be made twice must be pinned in every target.
 		if matters, err := s.matters(ref); err != nil {
 			return nil, err
-		} else if !matters && (!ref.Target || !s.Unrepeatable) {
+		} else if !matters && (!ref.Target || !s.Unrepeatable || len(s.Plan.Effects.Writes) == 1) {
 			continue
 		}
 		t, err := s.keyed(ref.Name)
@@ -112,12 +112,20 @@ func (s *statement) deleteTargets() ([]*victims, error) {
 		targets = append(targets, &victims{table: t, qualifier: ref.Ref().SQL() + "."})
 	}
 	if len(targets) == 0 {
-		return nil, Refuse("a foreign key was dropped while it ran; send it again")
+		return nil, s.nothingMatters()
 	}
 	if s.chooseInlining(nil, nil); !s.Joined {
 		s.chooseInlining(targets[0].table, nil)
 	}
 	return targets, nil
+}
+
+// nothingMatters explains a write that was thought to reach a synced table and does not.
+func (s *statement) nothingMatters() error {
+	if len(s.temporaries) > 0 {
+		return &unloadable{s.temporaries[0], catalog.ErrNoTable}
+	}
+	return Refuse("a foreign key was dropped while it ran; send it again")
 }
 
 func (s *statement) chooseVictims(targets []*victims, ledger *ledger) error {
@@ -242,7 +250,7 @@ var strictWarnings = map[uint64]string{
 // queueStrictness fails a query that stands in for part of a write wherever the
 // write itself would have failed.
 func (s *statement) queueStrictness() {
-	if !s.conn.Session.Strict || s.Ignore {
+	if !s.conn.Session.Strict || s.Ignore || s.Verb == parser.Delete && s.conn.Session.Dialect.MariaDB {
 		return
 	}
 	s.sql.Write("SHOW WARNINGS").Rows(func(row []sqldriver.Value) error {

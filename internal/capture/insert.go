@@ -244,14 +244,7 @@ func (in *insertion) add(rows []row) error {
 		return in.addAndFind(only)
 	}
 	for batch := range slices.Chunk(runs, runsPerScript) {
-		for i := range batch {
-			if len(runs) > 1 && !in.SetsInsertID {
-				in.restoreInsertID()
-			}
-			in.writeInsert(batch[i].rows, len(runs) == 1)
-			in.endWrite(&batch[i].outcome, in.needsReply(&batch[i]))
-		}
-		if err := in.flush(); err != nil {
+		if err := in.send(batch, len(runs) == 1); err != nil {
 			return err
 		}
 		var inserted []row
@@ -272,6 +265,34 @@ func (in *insertion) add(rows []row) error {
 		}
 	}
 	return nil
+}
+
+func (in *insertion) send(runs []run, whole bool) error {
+	for len(runs) > 0 {
+		for i := range runs {
+			if !whole && !in.SetsInsertID {
+				in.restoreInsertID()
+			}
+			in.writeInsert(runs[i].rows, whole)
+			in.endWrite(&runs[i].outcome, in.needsReply(&runs[i]))
+		}
+		if err := in.flush(); !in.skips(err) {
+			return err
+		}
+		runs = runs[slices.IndexFunc(runs, func(r run) bool { return !r.outcome.Done })+1:]
+	}
+	return nil
+}
+
+// severalRows reports whether the server would have treated the statement as
+// one of many rows, for which it is more lenient than for a row sent alone.
+func (in *insertion) severalRows() bool { return len(in.Rows) != 1 }
+
+// skips reports whether an error would only have skipped its row: MariaDB's
+// IGNORE passes over a failed CHECK unless the row is alone.
+func (in *insertion) skips(err error) bool {
+	const checkFailed = 4025
+	return in.Ignore && in.severalRows() && wire.ErrorNumber(err) == checkFailed && in.conn.Session.Dialect.MariaDB
 }
 
 // maxInPacketLookup bounds the rows that are found by LAST_INSERT_ID() itself.

@@ -103,15 +103,24 @@ func (t *tape) value(write func()) {
 
 func (t *tape) field(sql string) { t.value(func() { t.s.sql.Write(sql) }) }
 
+// column writes a value that Column.Exact has wrapped.
+func (t *tape) column(c *catalog.Column, exact string) {
+	if c.Kind == image.KindDouble || c.Kind == image.KindFloat {
+		// MySQL cuts a double to 22 characters when it makes a string of it, except in JSON.
+		exact = "IF(" + exact + " IS NULL,NULL,CAST(JSON_EXTRACT(JSON_ARRAY(" + exact + "),'$[0]') AS BINARY))"
+	}
+	t.field(exact)
+}
+
 func (t *tape) row(table *catalog.Table, qualifier string) {
 	for _, f := range table.Fields {
-		t.field(table.FieldSQL(f, qualifier))
+		t.column(f.Column, table.FieldSQL(f, qualifier))
 	}
 }
 
 func (t *tape) key(table *catalog.Table, qualifier string) {
 	for _, c := range table.Key {
-		t.field(c.Exact(qualifier + c.SQL))
+		t.column(c, c.Exact(qualifier+c.SQL))
 	}
 }
 

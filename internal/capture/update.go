@@ -2,6 +2,7 @@ package capture
 
 import (
 	"cmp"
+	"errors"
 	"math"
 	"slices"
 	"strconv"
@@ -298,9 +299,6 @@ func (s *statement) updateTargets() ([]target, error) {
 			targets = append(targets, tg)
 		}
 	}
-	if len(targets) == 0 && !s.Joined {
-		return nil, errAgain // a foreign key has just been dropped
-	}
 	return targets, nil
 }
 
@@ -310,8 +308,14 @@ func (s *statement) matters(ref parser.Table) (bool, error) {
 		return ref.Target, nil
 	}
 	name := ref.Name.In(s.conn.Session.Schema)
-	if synced, err := s.catalog.IsSynced(s.ctx, name); err != nil || synced {
-		return synced, err
+	if synced, err := s.catalog.IsSynced(s.ctx, name); err != nil {
+		return false, err
+	} else if synced {
+		if _, err := s.catalog.Cached(s.ctx, name); errors.Is(err, catalog.ErrNoTable) {
+			s.temporaries = append(s.temporaries, name)
+			return false, nil
+		}
+		return true, nil
 	}
 	references, err := s.catalog.References(s.ctx, name)
 	return len(references) > 0, err
@@ -346,7 +350,7 @@ func (s *statement) predictKey(tape *tape, tg target) {
 	const hole = "\x00"
 	for i, c := range tg.table.Key {
 		if tg.keys[i] == nil {
-			tape.field(c.Exact(tg.qualifier + c.SQL))
+			tape.column(c, c.Exact(tg.qualifier+c.SQL))
 			continue
 		}
 		stored := c.CoercePrefix + hole + c.CoerceSuffix

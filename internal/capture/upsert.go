@@ -33,7 +33,9 @@ func (in *insertion) upsert(rows []row) error {
 			in.restoreInsertID()
 		}
 		inserted, collisions, err := in.collide(r, sending{numbered: numbered}, moves)
-		if err != nil {
+		if in.skips(err) {
+			continue
+		} else if err != nil {
 			return err
 		}
 		in.tally(r, inserted, in.Returning.Empty() && (in.t.Auto != nil || in.SetsInsertID))

@@ -140,7 +140,7 @@ func (c *Conn) exec(ctx context.Context, steps []step) error {
 	}
 	affected, affectedErr := result.RowsAffected()
 	id, idErr := result.LastInsertId()
-	*last.outcome = Outcome{affected, uint64(id)}
+	*last.outcome = Outcome{affected, uint64(id), true}
 	return errors.Join(affectedErr, idErr)
 }
 
@@ -202,7 +202,7 @@ func (c *Conn) read(rows sqldriver.Rows, st step) error {
 			return nil
 		case err != nil:
 		case st.counts():
-			*st.outcome = Outcome{int64(Integer(c.row[0])), Integer(c.row[1])}
+			*st.outcome = Outcome{int64(Integer(c.row[0])), Integer(c.row[1]), true}
 		default:
 			err = st.visit(c.row)
 		}

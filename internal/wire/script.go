@@ -26,6 +26,8 @@ type Outcome struct {
 	// InsertID is the server's own report for a Result step. For a Count step it
 	// means something only if the write generated an id.
 	InsertID uint64
+	// Done is set once the server has reported.
+	Done bool
 }
 
 type step struct {
