@@ -14,7 +14,8 @@ import (
 )
 
 // compare alternates two calls, so that both meet the same load, and reports
-// their median times and the ratio.
+// their median times and the ratio. On a busy machine, the ratio of the 10th
+// percentiles is the steadier one.
 func compare(b *testing.B, name string, ours, byHand func() error) {
 	b.Run(name, func(b *testing.B) {
 		var times [2][]time.Duration
@@ -26,14 +27,15 @@ func compare(b *testing.B, name string, ours, byHand func() error) {
 				times[side] = append(times[side], time.Since(start))
 			}
 		}
-		median := func(side int) float64 {
+		percentile := func(side, p int) float64 {
 			slices.Sort(times[side])
-			return float64(times[side][len(times[side])/2]) / float64(time.Microsecond)
+			return float64(times[side][len(times[side])*p/100]) / float64(time.Microsecond)
 		}
 		b.ReportMetric(0, "ns/op")
-		b.ReportMetric(median(0), "box-µs")
-		b.ReportMetric(median(1), "by-hand-µs")
-		b.ReportMetric(median(0)/median(1), "ratio")
+		b.ReportMetric(percentile(0, 50), "box-µs")
+		b.ReportMetric(percentile(1, 50), "by-hand-µs")
+		b.ReportMetric(percentile(0, 50)/percentile(1, 50), "ratio")
+		b.ReportMetric(percentile(0, 10)/percentile(1, 10), "ratio-p10")
 	})
 }
 
@@ -90,7 +92,7 @@ func BenchmarkRecords(b *testing.B) {
 		func() error {
 			return read(conn.Do(update.Operations(tarantool.NewOperations().Add(4, 1).Assign(6, "n"))))
 		})
-	compare(b, "UpdateNarrowInteger", func() error { return record.Add("age", 0).Update(ctx) },
+	compare(b, "UpdateUint8", func() error { return record.Add("age", 0).Update(ctx) },
 		func() error { return read(conn.Do(update.Operations(tarantool.NewOperations().Add(3, 0)))) })
 	shard0.eval(b, `function twice(id, key) return box.atomic(function()
 		box.space[id]:update(key, {{'+', 6, 1}}) return box.space[id]:update(key, {{'^', 6, 4}}) end) end`)

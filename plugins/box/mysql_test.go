@@ -39,7 +39,10 @@ func (s source) backfill() {
 // differences runs verify, and returns the ids that it reports.
 func (s source) differences(fix bool) (ids []string) {
 	s.Helper()
-	report := func(d driver.Difference) { ids = append(ids, d.ID) }
+	report := func(d driver.Difference) error {
+		ids = append(ids, d.ID)
+		return nil
+	}
 	check(s, errorOf(s.connector.Verify(s.Context(), driver.VerifyOptions{Fix: fix, Report: report})))
 	return ids
 }

@@ -246,6 +246,29 @@ func TestFieldTypes(t *testing.T) {
 	}
 }
 
+func TestAdditionStaysWithinTheGoType(t *testing.T) {
+	type counters struct {
+		ID       int
+		Signed   int32
+		Unsigned uint32
+		Wide     int64
+		Ratio    float32
+	}
+	ctx, config := t.Context(), oneShard(t)
+	space := create(t, &box.Description[counters]{}, shard0).On(newCluster(t, config))
+	record := must(space.Insert(ctx, counters{}))
+	for field, limit := range map[string]any{
+		"signed": math.MinInt32, "unsigned": math.MaxUint32, "wide": math.MaxInt64, "ratio": math.MaxFloat32,
+	} {
+		check(t, record.Add(field, limit).Update(ctx))
+		mentions(t, record.Add(field, limit).Update(ctx), "field "+field+" would overflow")
+		record.Discard()
+		mentions(t, record.Set(field, limit).Add(field, limit).Update(ctx), "field "+field+" would overflow")
+		record.Discard()
+	}
+	equal(t, must(space.Get(ctx, 0)).Value(), counters{0, math.MinInt32, math.MaxUint32, math.MaxInt64, math.MaxFloat32})
+}
+
 func TestWrongShapes(t *testing.T) {
 	type loose struct {
 		ID    int

@@ -24,7 +24,7 @@ func (r *Record[T]) update(ctx context.Context) error {
 	}
 	rounds := splitRounds(r.queue.operations)
 	return r.exchange(ctx, r.shard, func(conn *connection, b *binding, answer *recordDecoder[T]) error {
-		bounds := b.boundsOf(r.queue.operations, r.fields())
+		bounds := b.boundsOf(r.queue.operations, r.fields(), len(rounds) > 1 || r.sparse)
 		if len(rounds) == 1 && len(bounds) == 0 && !r.sparse {
 			return conn.do(ctx, tarantool.NewUpdateRequest(b.id).Index(0).Key(key).Operations(rounds[0].request()), answer)
 		}
@@ -88,8 +88,9 @@ func splitRounds(operations []operation) (rounds []round) {
 
 // boundsOf lists the fields that an addition could take past their Go type,
 // where the server would store a tuple that nobody can read. Each has four
-// entries: number, least, most and name.
-func (b *binding) boundsOf(operations []operation, record reflect.Value) []any {
+// entries: number, least, most and name. All is for a request that goes through
+// the procedure in any case.
+func (b *binding) boundsOf(operations []operation, record reflect.Value, all bool) []any {
 	bounds := []any{}
 	for _, o := range operations {
 		if o.operator != opAdd {
@@ -99,7 +100,7 @@ func (b *binding) boundsOf(operations []operation, record reflect.Value) []any {
 		switch {
 		case f.isFloat() && f.baseType.Bits() == 32:
 			bounds = append(bounds, f.position+1, -math.MaxFloat32, math.MaxFloat32, f.name)
-		case f.isInteger() && !b.isFarFromLimits(f, record, o.operand):
+		case f.isInteger() && (all || !b.isFarFromLimits(f, record, o.operand)):
 			least, most := f.limits()
 			bounds = append(bounds, f.position+1, least, most, f.name)
 		}
@@ -107,18 +108,23 @@ func (b *binding) boundsOf(operations []operation, record reflect.Value) []any {
 	return bounds
 }
 
-// isFarFromLimits spares everyday additions to 64-bit fields the check. The
-// server itself refuses to go past a uint64, and below zero in an unsigned field.
+// isFarFromLimits spares the check, and the call that it costs, where a wide
+// field would have to cross half its range between our read and our write.
 func (b *binding) isFarFromLimits(f *field, record reflect.Value, amount value) bool {
-	const far = 1 << 40
-	if f.baseType.Bits() < 64 {
+	if f.baseType.Bits() < 32 {
 		return false
 	}
-	if !f.isSigned() {
-		return amount.kind == kindUnsigned || f.position < len(b.format) && b.format[f.position].Type == typeUnsigned
-	}
+	least, most := f.limits()
 	current, _ := f.store(f.of(record))
-	return amount.kind == kindNegative || amount.bits < far && (current.kind != kindUnsigned || current.bits < math.MaxInt64/2)
+	from, _ := current.float()
+	by, _ := amount.float()
+	switch {
+	case by >= 0:
+		return from+by < float64(most)/2
+	case f.isSigned():
+		return from+by > float64(least)/2
+	}
+	return f.position < len(b.format) && b.format[f.position].Type == typeUnsigned // the server refuses
 }
 
 // fills returns, for each position, its number and the operation that gives it
