@@ -11,7 +11,6 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	_ "github.com/lockstep-sql/lockstep/driver"
 	"github.com/lockstep-sql/lockstep/internal/testserver"
 	"github.com/lockstep-sql/lockstep/plugins/audit"
 )
@@ -35,7 +34,7 @@ func trailed(t *testing.T) (*testserver.Database, string) {
 		}
 		ctx = t.Context()
 	}
-	return d, dsn
+	return d, dsn + "&config=/no/such.yaml&bolt.path=/no/such.db" // the commands need neither
 }
 
 func transcript(ctx context.Context, args ...string) string {
