@@ -97,7 +97,7 @@ func newPiece[A comparable, V any](ctx context.Context, c *Cache, spec Spec[A, V
 		return nil, err
 	}
 	// Every load tells writers of the watches too, so a store that is down is no error here.
-	_, err = p.shelf.stamp(ctx, []string{p.sector.tag("piece", spec.Prefix)})
+	_, err = p.shelf.Stamp(ctx, []string{p.sector.tag("piece", spec.Prefix)})
 	p.failed(ctx, err)
 	return p, nil
 }

@@ -236,7 +236,7 @@ cache:
 tables:
   counter: {exclude: [secret], where: "n < 100"}
 `), 0o600))
-	a := newApp(t, Must(driver.OpenConnector(d.DSN("config="+strings.ReplaceAll(file, "/", "%2F")))))
+	a := newApp(t, Must(driver.OpenConnector(d.DSN("config="+file))))
 	define := func(sector string, dependency cache.Dependency) (*cache.Piece[cache.None, int], error) {
 		return cache.Define(t.Context(), a.cache, cache.Spec[cache.None, int]{
 			Prefix: sector, Sector: sector, DependsOn: []cache.Dependency{dependency}, Preload: true,

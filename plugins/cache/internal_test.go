@@ -70,7 +70,7 @@ func TestMemoryIsBounded(t *testing.T) {
 	shelf := &memoryShelf[int, int]{memory: *newMemory(l, 100), seed: maphash.MakeSeed(), expiry: time.Hour}
 	defer shelf.close()
 	for i := range 5000 {
-		if stored, _ := shelf.put(t.Context(), i, i, l.stamp(nil, []string{strconv.Itoa(i)})); !stored {
+		if stored, _ := shelf.Put(t.Context(), i, i, l.stamp(nil, []string{strconv.Itoa(i)})); !stored {
 			t.Fatal("a value was not stored")
 		}
 	}

@@ -64,7 +64,7 @@ func (p *Piece[A, V]) stamp(ctx context.Context, key string, args A, lookupErr e
 	if errors.Is(err, errUnmatchable) || p.failed(ctx, err) {
 		return stamp{held: true}
 	}
-	st, err := p.shelf.stamp(ctx, tags)
+	st, err := p.shelf.Stamp(ctx, tags)
 	if p.failed(ctx, err) {
 		return stamp{held: true}
 	}
@@ -78,7 +78,7 @@ func (p *Piece[A, V]) fly(args A, st stamp) flight[V] {
 	defer cancel()
 	if !st.held {
 		// A flight may have landed since the caller missed.
-		if value, found, _ := p.shelf.get(ctx, args); found == hit {
+		if value, found, _ := p.shelf.Get(ctx, args); found == hit {
 			f.value = value
 			return f
 		}
@@ -88,12 +88,12 @@ func (p *Piece[A, V]) fly(args A, st stamp) flight[V] {
 		return f
 	}
 	if f.err == nil && !st.held {
-		if stored, err := p.shelf.put(ctx, args, f.value, st); !p.failed(ctx, err) {
+		if stored, err := p.shelf.Put(ctx, args, f.value, st); !p.failed(ctx, err) {
 			f.overtaken = !stored
 			return f
 		}
 	}
-	now, err := p.shelf.stamp(ctx, st.tags)
+	now, err := p.shelf.Stamp(ctx, st.tags)
 	f.overtaken = !p.failed(ctx, err) && now.id != st.id
 	return f
 }

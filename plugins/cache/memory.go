@@ -43,7 +43,7 @@ type entry[A comparable, V any] struct {
 	tokens  []*token
 }
 
-func (s *memoryShelf[A, V]) get(_ context.Context, args A) (value V, _ outcome, _ error) {
+func (s *memoryShelf[A, V]) Get(_ context.Context, args A) (value V, _ outcome, _ error) {
 	found, _ := s.entries.GetIfPresent(maphash.Comparable(s.seed, args))
 	e, ok := found.(*entry[A, V])
 	if !ok || e.shelf != s || e.args != args {
@@ -61,11 +61,11 @@ func (s *memoryShelf[A, V]) get(_ context.Context, args A) (value V, _ outcome, 
 	return e.value, outcomeAt(time.Since(epoch)-e.loaded, s.expiry, s.lifetime), nil
 }
 
-func (s *memoryShelf[A, V]) stamp(_ context.Context, tags []string) (stamp, error) {
+func (s *memoryShelf[A, V]) Stamp(_ context.Context, tags []string) (stamp, error) {
 	return s.ledger.stamp(s.watches, tags), nil
 }
 
-func (s *memoryShelf[A, V]) put(_ context.Context, args A, value V, st stamp) (bool, error) {
+func (s *memoryShelf[A, V]) Put(_ context.Context, args A, value V, st stamp) (bool, error) {
 	e := &entry[A, V]{shelf: s, loaded: time.Since(epoch), args: args, value: value, tokens: st.tokens}
 	e.checked.Store(s.ledger.erasures.Load())
 	if anyDiscarded(e.tokens) {

@@ -43,7 +43,7 @@ func (p *Piece[A, V]) Key(args A) string {
 // one load, and its error is returned as it is and not cached. If the store
 // fails, Get loads without it. Callers share a value and must not modify it.
 func (p *Piece[A, V]) Get(ctx context.Context, args A) (V, error) {
-	value, found, err := p.shelf.get(ctx, args)
+	value, found, err := p.shelf.Get(ctx, args)
 	if found == hit && !p.cache.plugin.config.AccessLog {
 		p.counter.RecordHits(1)
 		return value, nil

@@ -226,14 +226,14 @@ func TestMistakesAreRefused(t *testing.T) {
 		return err
 	}
 	for want, err := range map[string]error{
-		`"user" is not a synced table; those are [` + r.Name + ".users]":                on("user", nil),
-		`"nmae" is unknown or excluded; the captured columns are [id, team, name, visi`: on("users", nil, "nmae"),
-		`"secret" is unknown or excluded`:                                               on("users", nil, "secret"),
-		`"idd" is unknown`:                                                              on("users", map[string]string{"idd": "ID"}, "name"),
-		"column secret is excluded":                                                     on("users", nil),
-		`unknown argument "User"; the arguments are [ID, NAME]`:                         on("users", map[string]string{"id": "User"}, "name"),
-		"would convert argument NAME to compare it with id (int)":                       on("users", map[string]string{"id": "Name"}, "name"),
-		"move born (datetime) from By to Columns":                                       on("users", map[string]string{"born": "Name"}, "name"),
+		`"user" is not a synced table; those are [` + r.Name + ".users]":                 on("user", nil),
+		`"names" is unknown or excluded; the captured columns are [id, team, name, visi`: on("users", nil, "names"),
+		`"secret" is unknown or excluded`:                                                on("users", nil, "secret"),
+		`"idd" is unknown`:                                                               on("users", map[string]string{"idd": "ID"}, "name"),
+		"column secret is excluded":                                                      on("users", nil),
+		`unknown argument "User"; the arguments are [ID, NAME]`:                          on("users", map[string]string{"id": "User"}, "name"),
+		"would convert argument NAME to compare it with id (int)":                        on("users", map[string]string{"id": "Name"}, "name"),
+		"move born (datetime) from By to Columns":                                        on("users", map[string]string{"born": "Name"}, "name"),
 
 		"another piece has this prefix":      defineError(r, nameSpec()),
 		"a prefix must be":                   defineError(r, cache.Spec[args, int]{Prefix: "a://b"}),

@@ -11,11 +11,11 @@ import (
 
 // shelf is where one piece keeps its values.
 type shelf[A comparable, V any] interface {
-	// get returns a value unless it has been erased or has outlived its use.
-	get(context.Context, A) (V, outcome, error)
-	stamp(ctx context.Context, tags []string) (stamp, error)
-	// put keeps a value and reports true, if the stamp is still its tags'.
-	put(context.Context, A, V, stamp) (bool, error)
+	// Get returns a value unless it has been erased or has outlived its use.
+	Get(context.Context, A) (V, outcome, error)
+	Stamp(ctx context.Context, tags []string) (stamp, error)
+	// Put keeps a value and reports true, if the stamp is still its tags'.
+	Put(context.Context, A, V, stamp) (bool, error)
 }
 
 // stamp is the state of some tags at one moment.
@@ -63,7 +63,7 @@ type storeShelf[A comparable, V any] struct {
 	expiry, lifetime, loadTimeout time.Duration
 }
 
-func (s *storeShelf[A, V]) get(ctx context.Context, args A) (value V, _ outcome, _ error) {
+func (s *storeShelf[A, V]) Get(ctx context.Context, args A) (value V, _ outcome, _ error) {
 	stored, err := s.store.Get(ctx, s.key(args))
 	stored, ours := bytes.CutPrefix(stored, s.signature)
 	if err != nil || !ours || len(stored) < 8 {
@@ -80,12 +80,12 @@ func (s *storeShelf[A, V]) get(ctx context.Context, args A) (value V, _ outcome,
 	return value, outcomeAt(time.Since(loaded), s.expiry, s.lifetime), nil
 }
 
-func (s *storeShelf[A, V]) stamp(ctx context.Context, tags []string) (stamp, error) {
+func (s *storeShelf[A, V]) Stamp(ctx context.Context, tags []string) (stamp, error) {
 	id, held, err := s.store.Stamp(ctx, s.watches, tags, s.loadTimeout+s.lifetime)
 	return stamp{tags: tags, id: id, held: held}, err
 }
 
-func (s *storeShelf[A, V]) put(ctx context.Context, args A, value V, st stamp) (bool, error) {
+func (s *storeShelf[A, V]) Put(ctx context.Context, args A, value V, st stamp) (bool, error) {
 	var encoded []byte
 	err := sync.Guard(func() (err error) {
 		encoded, err = s.codec.Encode(value)
