@@ -10,7 +10,7 @@ type (
 	// AdminOptions chooses the Tables of an operation (all, by default) and its
 	// pace: Workers, ChunkRows and RowsPerSecond. Progress is an optional callback.
 	AdminOptions = admin.Options
-	// Progress gives the Rows done in one Step of one Table, and an Estimate of its size.
+	// Progress gives the Rows done in one Step of one Table, and an Estimate of their total.
 	Progress = admin.Progress
 
 	// BackfillOptions embeds AdminOptions as Options. Restart ignores an interrupted run.

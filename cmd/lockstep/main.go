@@ -43,9 +43,11 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		return exitOK
 	case errors.Is(err, errDifferences):
 		return exitDifferences
-	case ctx.Err() != nil:
-		err = fmt.Errorf("interrupted: %w", err)
 	}
-	_, _ = fmt.Fprintln(stderr, "lockstep:", strings.TrimPrefix(err.Error(), "lockstep: "))
+	message := strings.TrimPrefix(err.Error(), "lockstep: ")
+	if ctx.Err() != nil {
+		message = "interrupted: " + message
+	}
+	_, _ = fmt.Fprintln(stderr, "lockstep:", message)
 	return exitError
 }

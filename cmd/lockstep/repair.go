@@ -25,7 +25,7 @@ application does this by itself; use the command when none is running.
 
 Each intent is repaired at once, and again three sink time-outs later in case a
 request that timed out lands late. It exits 2 if any intent stays parked.`,
-		Example: "  lockstep repair\n  lockstep repair --discard 1799098591000042",
+		Example: "  lockstep repair\n  lockstep repair --discard 1799101241014991",
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			for _, text := range discard {

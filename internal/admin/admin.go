@@ -59,8 +59,8 @@ type Progress struct {
 	Table string
 	// Step is "copy" for backfill and reindex. Verify has "compare", then "scan".
 	Step string
-	// Rows counts the step's rows so far. Estimate is the server's guess at the
-	// table's size, which can be far off.
+	// Rows counts the step's rows so far. Estimate is the server's guess at how
+	// many this run will have, which can be far off.
 	Rows, Estimate int64
 }
 

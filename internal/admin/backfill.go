@@ -101,9 +101,9 @@ func (b backfill) copy(ctx context.Context, table *catalog.Table) (Copied, error
 		return result, err
 	}
 	earlier := at.rows
-	s.progress.Rows = earlier
+	s.progress.Estimate = max(s.progress.Estimate-earlier, 0)
 	save := func(ctx context.Context) error {
-		at.rows = s.rows()
+		at.rows = earlier + s.rows()
 		return b.store.save(ctx, table, at)
 	}
 
@@ -119,7 +119,7 @@ func (b backfill) copy(ctx context.Context, table *catalog.Table) (Copied, error
 	if err == nil {
 		err = refresh(ctx)
 	}
-	result.Rows, at.complete = s.rows()-earlier, err == nil
+	result.Rows, at.complete = s.rows(), err == nil
 	if !at.begun() {
 		return result, err
 	}

@@ -168,7 +168,7 @@ func start(t testing.TB, database *testserver.Database, plugin sync.Plugin, tabl
 
 func (a *app) image(t testing.TB, table string) *image.Table {
 	t.Helper()
-	tables, err := catalog.New(a.Connector.DB(), a.rules, catalog.Options{})
+	tables, err := catalog.New(a.DB(), a.rules, catalog.Options{})
 	must(t, err)
 	loaded, err := tables.Load(t.Context(), catalog.Name{Schema: a.Name, Table: table})
 	must(t, err)

@@ -68,11 +68,11 @@ func (s *sink) deliver(batch *sync.Batch) error {
 	defer cancel()
 	sent := cloneChanges(batch.Changes)
 	if err := s.plugin.Sync(ctx, batch); err != nil {
-		return fmt.Errorf("Sync: %w", err)
+		return fmt.Errorf("in Sync: %w", err)
 	}
 	if after, ok := s.plugin.(sync.AfterCommitter); ok {
 		if err := after.AfterCommit(ctx, batch); err != nil {
-			return fmt.Errorf("AfterCommit: %w", err)
+			return fmt.Errorf("in AfterCommit: %w", err)
 		}
 	}
 	if !reflect.DeepEqual(sent, batch.Changes) {
