@@ -9,6 +9,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"os"
+	"regexp"
 	"slices"
 	"testing"
 
@@ -73,12 +74,23 @@ func TestSinksConverge(t *testing.T) {
 	for _, f := range faults {
 		kinds[f.kind]++
 	}
-	for _, kind := range slices.Sorted(maps.Keys(kinds)) {
-		t.Logf("%5d %s", kinds[kind], kind)
-	}
+	logCounts(t, "faults", kinds)
+	causes, numbers := map[string]int{}, regexp.MustCompile(`[\d.:]*\d`)
+	r.otherErrors.Range(func(_, text any) bool {
+		causes[numbers.ReplaceAllString(text.(string), "N")]++
+		return true
+	})
+	logCounts(t, "errors other than a refusal or an unknown outcome", causes)
 	t.Logf("seed %d: %d faults; %d transactions: %d acknowledged, %d refused, %d of unknown outcome, %d failed otherwise; %d rows",
 		*seed, len(faults), r.lastReceipt.Load(), len(r.receipts(acknowledged)), len(r.receipts(refused)),
 		len(r.receipts(unknown)), len(r.receipts(failed)), len(truth))
+}
+
+func logCounts(t *testing.T, title string, counts map[string]int) {
+	for _, name := range slices.Sorted(maps.Keys(counts)) {
+		title += fmt.Sprintf("\n%6d %s", counts[name], name)
+	}
+	t.Log(title)
 }
 
 // The control: the same faults and the same check do find a sink that is wrong.

@@ -86,6 +86,9 @@ func (w *writer) onReport(r report) answer {
 		return answer{Verdict: w.at(r.Step), Receipt: w.rig.lastReceipt.Add(1), FirstHotRow: w.rig.firstHotRow.Load()}
 	case stepDone:
 		w.rig.outcomes.Store(r.Receipt, r.Outcome)
+		if r.Error != "" {
+			w.rig.otherErrors.Store(r.Receipt, r.Error)
+		}
 		return answer{}
 	}
 	return answer{Verdict: w.at(r.Step)}

@@ -57,6 +57,7 @@ type rig struct {
 	resting                  atomic.Bool
 	lastReceipt, firstHotRow atomic.Int64
 	outcomes                 stdsync.Map // receipt → outcome
+	otherErrors              stdsync.Map // receipt → the error, where the outcome is failed
 }
 
 func newRig(t *testing.T, database *testserver.Database, server *testserver.PrivateServer) *rig {

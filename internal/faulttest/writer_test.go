@@ -46,9 +46,10 @@ type orders struct {
 // report tells the test of a step.
 type report struct {
 	Step step
-	// Receipt and Outcome come with stepDone.
+	// The rest comes with stepDone.
 	Receipt int64
 	Outcome outcome
+	Error   string
 }
 
 type outcome string
@@ -235,10 +236,14 @@ func (a *application) transact(random *rand.Rand) {
 		done.Outcome = unknown
 	case errors.Is(err, driver.ErrRefused):
 		done.Outcome = refused
+	case errors.Is(err, driver.ErrUnsupported):
+		panic(err) // the workload would not be the one intended
+	default:
+		done.Error = err.Error()
 	}
 	a.report(done)
 	if done.Outcome != acknowledged {
-		time.Sleep(20 * time.Millisecond)
+		time.Sleep(100 * time.Millisecond)
 	}
 }
 
