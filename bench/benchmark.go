@@ -26,6 +26,7 @@ type benchmark struct {
 
 // method is a way to measure a case.
 type method struct {
+	section *section
 	measure func(context.Context, *trial) ([]measure, error)
 }
 

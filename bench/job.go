@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"time"
 )
 
 // job is one transaction, made before the clock starts.
@@ -38,6 +39,8 @@ type statement struct {
 	rows int64
 	// replaced is how many of those MySQL counts twice.
 	replaced int64
+	// row is the whole of the one row that it writes, if the application knows it.
+	row []any
 }
 
 // captured returns how many changes a sink must get.
@@ -108,6 +111,14 @@ type order struct {
 	Note       string `json:"note"`
 	Placed     string `json:"placed"`
 	Stamp      int64  `json:"stamp"`
+}
+
+// orderOf converts a row of orderRow's types.
+func orderOf(row []any) order {
+	return order{
+		ID: row[0].(int64), CustomerID: row[1].(int64), Status: row[2].(string), Total: row[3].(string), Note: row[4].(string),
+		Placed: row[5].(time.Time).Format("2006-01-02T15:04:05.999999"), Stamp: row[6].(int64),
+	}
 }
 
 func scanOrders(rows *sql.Rows, err error) ([]order, error) {

@@ -17,7 +17,7 @@ const (
 )
 
 // latency times one client's jobs, one for each variant in turn.
-var latency = &method{measure: func(ctx context.Context, t *trial) (measures []measure, err error) {
+var latency = &method{latencySection, func(ctx context.Context, t *trial) (measures []measure, err error) {
 	if err := t.withClients(ctx, t.variants, t.route(), func(clients []*client) error {
 		measures, err = t.timeJobs(ctx, clients)
 		return err
@@ -95,6 +95,11 @@ func (t *trial) count(ctx context.Context, m *measure) error {
 		c := clients[0]
 		if err := t.warmUp(ctx, c); err != nil {
 			return err
+		}
+		if t.trace {
+			if err := c.trace(t.jobs.next()); err != nil {
+				return err
+			}
 		}
 		var trips []int
 		var allocations []uint64

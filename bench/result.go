@@ -22,6 +22,12 @@ type measure struct {
 	rate        float64
 	roundTrips  float64
 	allocations uint64
+	// peakHeap is the heap's growth during a transaction of so many rows.
+	peakHeap uint64
+	rows     int64
+	// misses counts searches that did not find their row, and lag is the median time until one did.
+	misses int
+	lag    time.Duration
 }
 
 // result is a case with its measures, the baseline first.
@@ -47,15 +53,15 @@ func (m measure) over(baseline measure) float64 {
 	return float64(m.time) / float64(baseline.time)
 }
 
-func (r result) network() string {
+func (r result) label() string {
 	if r.link {
-		return "link"
+		return r.title + " (link)"
 	}
-	return "loopback"
+	return r.title
 }
 
 func (r result) print(out io.Writer) {
-	fmt.Fprintf(out, "\n%s: %s (%s)\n", r.name, r.title, r.network())
+	fmt.Fprintf(out, "\n%s: %s\n", r.name, r.label())
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	for _, m := range r.measures {
 		cells := []string{m.variant, m.figure(), formatRatio(m.over(r.measures[0])), fmt.Sprint("n=", m.samples)}
@@ -64,6 +70,12 @@ func (r result) print(out io.Writer) {
 		}
 		if m.allocations != 0 {
 			cells = append(cells, formatCount(float64(m.allocations))+" allocations")
+		}
+		if m.peakHeap != 0 {
+			cells = append(cells, formatBytes(m.peakHeap)+" of heap")
+		}
+		if r.method.section == searchSection {
+			cells = append(cells, m.formatMisses()+" missed", unlessZero(m.lag, formatTime))
 		}
 		fmt.Fprintln(w, "  "+strings.Join(cells, "\t"))
 	}
@@ -80,11 +92,17 @@ func (m measure) figure() string {
 	return formatTime(m.time)
 }
 
+func (m measure) formatMisses() string {
+	return formatCount(float64(m.misses)) + " of " + formatCount(float64(m.samples))
+}
+
+func formatBytes(n uint64) string { return fmt.Sprintf("%.1f MB", float64(n)/1e6) }
+
 func formatTime(d time.Duration) string {
 	switch {
 	case d < time.Millisecond:
 		return fmt.Sprintf("%d µs", d.Microseconds())
-	case d < time.Second:
+	case d < 999*time.Millisecond:
 		return fmt.Sprintf("%.3g ms", d.Seconds()*1000)
 	}
 	return fmt.Sprintf("%.3g s", d.Seconds())

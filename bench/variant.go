@@ -38,6 +38,13 @@ type client struct {
 	audit func(context.Context) error
 	// proxy is nil on loopback.
 	proxy *testproxy.Proxy
+
+	// store is nil if there is no real sink.
+	store store
+	// copier returns what copies the table, whose rows it is given, to the store.
+	copier func(rows [][]any) (func(context.Context) error, error)
+	// stop, if set, ends work in the background.
+	stop func() error
 }
 
 func newClient(db *sql.DB, s style) (*client, error) {
@@ -53,6 +60,12 @@ func (c *client) close() error {
 	err := c.db.Close()
 	if c.proxy != nil {
 		err = errors.Join(err, c.proxy.Close())
+	}
+	if c.stop != nil {
+		err = errors.Join(err, c.stop())
+	}
+	if c.store != nil {
+		err = errors.Join(err, c.store.drop())
 	}
 	return err
 }

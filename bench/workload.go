@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	stdsync "sync"
 	"time"
 )
@@ -149,8 +150,18 @@ func (c clause) inline() clause {
 }
 
 func insertOne(g *generator) []statement {
-	fields := orderRow(0, g.stamp)[1:]
-	return []statement{g.insert(clause{"VALUES (" + list("?", len(fields)) + ")", fields}, 1)}
+	row := orderRow(0, g.stamp)
+	s := g.insert(clause{"VALUES (" + list("?", len(row)-1) + ")", row[1:]}, 1)
+	s.row = row
+	return []statement{s}
+}
+
+// rewriteOne sets every column, so that the application knows the row without reading it.
+func rewriteOne(g *generator) []statement {
+	row := orderRow(g.anyRow(), g.stamp)
+	text := "UPDATE " + g.table.name + " SET " + strings.ReplaceAll(orderFields, ",", " = ?,") + " = ? WHERE id = ?"
+	args := slices.Concat(row[1:], row[:1])
+	return []statement{{clause: clause{text, args}, action: updates, table: g.table, where: byKey(row[0]), rows: 1, row: row}}
 }
 
 func deleteOne(g *generator) []statement {
