@@ -29,7 +29,7 @@ func BenchmarkCommit(b *testing.B) {
 		for _, clients := range []int{1, 32} {
 			b.Run(fmt.Sprintf("%s/clients=%d", op, clients), func(b *testing.B) {
 				p, table := open(b, standalone), dt.Orders()
-				plain := p.database.Collection("baseline")
+				plain := collectionOf(b, p, "baseline").Collection
 				if op != image.Insert {
 					dt.Commit(b, p, dt.Put(table, dt.OrderRange(0, preloaded)...))
 					_, err := plain.InsertMany(b.Context(), plainOrders(0, preloaded))
@@ -69,7 +69,7 @@ func plainOrders(first, count int) (documents []any) {
 func BenchmarkBackfill(b *testing.B) {
 	const chunk = 1000
 	p, table := open(b, standalone), dt.Orders()
-	plain := p.database.Collection("baseline")
+	plain := collectionOf(b, p, "baseline").Collection
 	dt.Compare(b, 4, 16, chunk, func(n int) func() error {
 		batch := dt.Put(table, dt.OrderRange(n*chunk, chunk)...)
 		return func() error { return p.Sync(b.Context(), batch) }

@@ -6,6 +6,8 @@ import (
 
 	"go.mongodb.org/mongo-driver/v2/bson"
 	mongodb "go.mongodb.org/mongo-driver/v2/mongo"
+	"go.mongodb.org/mongo-driver/v2/mongo/options"
+	"go.mongodb.org/mongo-driver/v2/mongo/writeconcern"
 
 	"github.com/lockstep-sql/lockstep/internal/coalesce"
 	"github.com/lockstep-sql/lockstep/plugins/internal/docstore"
@@ -27,7 +29,7 @@ const (
 // queue, so that a collection in trouble holds up no other.
 type collection struct {
 	*mongodb.Collection
-	concern    bson.Raw // the client's write concern
+	concern    bson.Raw // the write concern, for commands that the driver does not build
 	tombstones *tombstones
 	requests   coalesce.Group[[]change, struct{}]
 }
@@ -51,8 +53,9 @@ func sizeOf(changes []change) (size int) {
 	return size
 }
 
-func newCollection(stored *mongodb.Collection, concern bson.Raw, tombstones *tombstones) *collection {
-	c := &collection{Collection: stored, concern: concern, tombstones: tombstones}
+func newCollection(database *mongodb.Database, name string, concern *writeconcern.WriteConcern, tombstones *tombstones) *collection {
+	c := &collection{Collection: database.Collection(name, options.Collection().SetWriteConcern(concern)), tombstones: tombstones}
+	c.concern, _ = bson.Marshal(bson.M{"w": concern.W, "j": *concern.Journal}) // a number or a string, and a boolean
 	c.requests = coalesce.Group[[]change, struct{}]{Flush: c.flush, Parallel: parallelRequests, Weight: sizeOf, MaxWeight: maxRequestBytes}
 	return c
 }

@@ -51,6 +51,15 @@ func TestWriteConcernIsDurableUnlessTheURLSaysOtherwise(t *testing.T) {
 	}
 }
 
+func TestMajorityOfAStandaloneServerIsOne(t *testing.T) {
+	for variable, want := range map[string]any{standalone: 1, replicaSet: "majority"} {
+		p := open(t, variable)
+		if got, err := p.concern.resolve(t.Context(), p.database); err != nil || got.W != want || !*got.Journal {
+			t.Errorf("%s: %+v, %v", variable, got, err)
+		}
+	}
+}
+
 func TestPlace(t *testing.T) {
 	for _, config := range []Config{
 		{URL: "mongodb://app:hunter2@b:2,A:1/shop?replicaSet=rs"},
@@ -78,7 +87,6 @@ func (s *secureServer) start(t *testing.T) {
 	testserver.DieWithTest(process)
 	dt.Must(t, process.Start())
 	s.kill = func() { _, _ = process.Process.Kill(), process.Wait() }
-	t.Cleanup(s.kill)
 	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
 	defer cancel()
 	dt.Must(t, connect(t, Config{URL: s.url("", s.pem) + "&serverSelectionTimeoutMS=180000"}).database.Client().Ping(ctx, nil))
@@ -90,9 +98,11 @@ func TestTLSLoginAndCrash(t *testing.T) {
 	s := &secureServer{address: "127.0.0.1:" + port, pem: dt.Certificate(t)}
 	s.flags = []string{
 		"--bind_ip=127.0.0.1", "--port=" + port, "--nounixsocket", "--dbpath=" + dir, "--logpath=" + filepath.Join(dir, "log"),
-		"--wiredTigerCacheSizeGB=0.25", "--auth",
+		"--wiredTigerCacheSizeGB=0.25", "--auth", "--setParameter=enableTestCommands=1",
 		"--tlsMode=requireTLS", "--tlsCertificateKeyFile=" + s.pem, "--tlsCAFile=" + s.pem, "--tlsAllowConnectionsWithoutCertificates",
 	}
+	s.kill = func() {}
+	t.Cleanup(func() { s.kill() }) // last, so that the clients can sign off
 	s.start(t)
 	addUser := func(as, database, name, role string) {
 		client := connect(t, Config{URL: s.url(as, s.pem) + "&authSource=admin"}).database.Client()
@@ -122,9 +132,32 @@ func TestTLSLoginAndCrash(t *testing.T) {
 	late := dt.Put(table, dt.Note(2, "late"))
 	dt.Commit(t, p, dt.Delete(table, dt.Note(2, "")))
 	dt.Commit(t, p, dt.Put(table, dt.Note(3, "just before the crash")))
+	waitsForTheJournal(t, p, connect(t, Config{URL: s.url("root"+password, s.pem) + "&authSource=admin"}))
 	s.kill()
 	s.start(t)
 	dt.Holds(t, p, table, dt.Note(1, "a"), dt.Note(3, "just before the crash"))
 	dt.Commit(t, p, late)
 	dt.Holds(t, p, table, dt.Note(1, "a"), dt.Note(3, "just before the crash"))
+}
+
+// waitsForTheJournal stops the server's journal for good, and checks that no
+// kind of write is acknowledged.
+func waitsForTheJournal(t *testing.T, p, root *Plugin) {
+	table := dt.Notes()
+	dt.Commit(t, p, dt.Put(table, dt.Note(1, "a"), dt.Note(2, "b")))
+	admin := root.database.Client().Database("admin")
+	const failPoint = "pauseJournalFlusherBeforeFlush"
+	dt.Must(t, admin.RunCommand(t.Context(), bson.D{{Key: "configureFailPoint", Value: failPoint}, {Key: "mode", Value: "alwaysOn"}}).Err())
+	dt.Must(t, admin.RunCommand(t.Context(), bson.D{
+		{Key: "waitForFailPoint", Value: failPoint}, {Key: "timesEntered", Value: 1}, {Key: "maxTimeMS", Value: 60_000},
+	}).Err())
+	for name, batch := range map[string]*sync.Batch{
+		"update": dt.Put(table, dt.Note(1, "c")), "delete": dt.Delete(table, dt.Note(2, "")), "inserts": dt.Put(table, notes(10, 10+insertFrom, "d")...),
+	} {
+		ctx, cancel := context.WithTimeout(t.Context(), 400*time.Millisecond)
+		if p.Sync(ctx, batch) == nil {
+			t.Errorf("the %s returned before the journal was written", name)
+		}
+		cancel()
+	}
 }

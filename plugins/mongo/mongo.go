@@ -7,7 +7,7 @@
 //
 // Each row is one document, with the row's id as its _id and one field of a
 // native BSON type for each column. Unless the URL says otherwise, Sync returns
-// once a majority of the members has the change in its journal.
+// once the change is in the journal of a majority of the members.
 //
 // A Plugin is safe for concurrent use, and concurrent transactions share its
 // requests. Any number of processes may write to one collection.
@@ -45,7 +45,7 @@ func init() {
 type Plugin struct {
 	database   *mongodb.Database
 	identity   string
-	concern    bson.Raw
+	concern    *concern
 	tombstones *tombstones
 	layout     func(*image.Table) layout
 	close      func() error
@@ -72,10 +72,6 @@ func New(config Config) (*Plugin, error) {
 	if err != nil {
 		return nil, err
 	}
-	concern, err := bson.Marshal(bson.M{"w": clientOptions.WriteConcern.W, "j": *clientOptions.WriteConcern.Journal})
-	if err != nil {
-		return nil, err
-	}
 	client, err := mongodb.Connect(clientOptions)
 	if err != nil {
 		return nil, urlError(err)
@@ -84,7 +80,7 @@ func New(config Config) (*Plugin, error) {
 	return &Plugin{
 		database:    database,
 		identity:    "mongo:" + hosts + "/" + name,
-		concern:     concern,
+		concern:     &concern{wanted: clientOptions.WriteConcern},
 		tombstones:  newTombstones(database),
 		layout:      docstore.Cached(newLayout),
 		collections: map[string]*collection{},
@@ -96,15 +92,19 @@ func New(config Config) (*Plugin, error) {
 	}, nil
 }
 
-func (p *Plugin) collection(target string) *collection {
+func (p *Plugin) collection(ctx context.Context, target string) (*collection, error) {
+	concern, err := p.concern.resolve(ctx, p.database)
+	if err != nil {
+		return nil, fmt.Errorf("mongo: collection %s: %w", collectionName(target), redact(err))
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	c := p.collections[target]
 	if c == nil {
-		c = newCollection(p.database.Collection(collectionName(target)), p.concern, p.tombstones)
+		c = newCollection(p.database, collectionName(target), concern, p.tombstones)
 		p.collections[target] = c
 	}
-	return c
+	return c, nil
 }
 
 func collectionName(target string) string {
@@ -118,7 +118,10 @@ func collectionName(target string) string {
 // the collection has seen a later version.
 func (p *Plugin) Sync(ctx context.Context, batch *sync.Batch) error {
 	return docstore.EachTarget(batch.Writes(), func(target string, writes []sync.Write) error {
-		c := p.collection(target)
+		c, err := p.collection(ctx, target)
+		if err != nil {
+			return err
+		}
 		changes, err := encode(writes, int64(batch.Version), p.layout)
 		if err == nil {
 			err = c.write(ctx, changes)

@@ -46,6 +46,13 @@ func onBoth(t *testing.T, test func(t *testing.T, variable string)) {
 	}
 }
 
+func collectionOf(t testing.TB, p *Plugin, target string) *collection {
+	t.Helper()
+	c, err := p.collection(t.Context(), target)
+	dt.Must(t, err)
+	return c
+}
+
 // stored returns a document as a user's query sees it.
 func stored(t testing.TB, p *Plugin, collection, id string) bson.Raw {
 	t.Helper()

@@ -21,9 +21,13 @@ const (
 
 // Fetch returns the documents under the keys.
 func (p *Plugin) Fetch(ctx context.Context, table *image.Table, keys []image.Key) ([]sync.Document, error) {
-	c, l, ids := p.collection(table.TargetName()), p.layout(table), docstore.IDs(table, keys)
+	c, err := p.collection(ctx, table.TargetName())
+	if err != nil {
+		return nil, err
+	}
+	l, ids := p.layout(table), docstore.IDs(table, keys)
 	found := make(map[string]sync.Document, len(ids))
-	err := findByID(ctx, c.Collection, ids, func(stored bson.Raw) error {
+	err = findByID(ctx, c.Collection, ids, func(stored bson.Raw) error {
 		document, err := l.decode(stored)
 		found[document.ID] = document
 		return err
@@ -41,7 +45,11 @@ func (p *Plugin) Fetch(ctx context.Context, table *image.Table, keys []image.Key
 
 // Scan visits the documents whose marker names the table, in the order of their ids.
 func (p *Plugin) Scan(ctx context.Context, table *image.Table, visit func([]sync.Document) error) error {
-	c, l := p.collection(table.TargetName()), p.layout(table)
+	c, err := p.collection(ctx, table.TargetName())
+	if err != nil {
+		return err
+	}
+	l := p.layout(table)
 	filter := bson.D{{Key: "_id", Value: bson.D{{Key: "$type", Value: "string"}}}, {Key: ownerPath, Value: l.Owner}}
 	cursor, err := c.Find(ctx, filter, options.Find().SetSort(bson.D{{Key: "_id", Value: 1}}).SetBatchSize(pageSize))
 	if err != nil {
@@ -59,7 +67,10 @@ func (p *Plugin) Scan(ctx context.Context, table *image.Table, visit func([]sync
 
 // Remove deletes those of the documents whose marker names the table.
 func (p *Plugin) Remove(ctx context.Context, table *image.Table, ids []string) error {
-	c := p.collection(table.TargetName())
+	c, err := p.collection(ctx, table.TargetName())
+	if err != nil {
+		return err
+	}
 	for page := range slices.Chunk(ids, idsPerFilter) {
 		if _, err := c.DeleteMany(ctx, append(idFilter(page), bson.E{Key: ownerPath, Value: table.String()})); err != nil {
 			return c.wrap(err)

@@ -99,7 +99,7 @@ func TestSharedRequestFailsOnlyTheCulprit(t *testing.T) {
 	t.Parallel()
 	p, table := open(t, standalone), dt.Notes()
 	dt.Must(t, p.database.CreateCollection(t.Context(), table.Name, options.CreateCollection().SetValidator(bson.M{"id": bson.M{"$ne": 4}})))
-	c := p.collection(table.Name)
+	c := collectionOf(t, p, table.Name)
 	_, err := c.Indexes().CreateOne(t.Context(), mongodb.IndexModel{Keys: bson.M{"note": 1}, Options: options.Index().SetUnique(true)})
 	dt.Must(t, err)
 	dt.Commit(t, p, dt.Put(table, dt.Note(0, dt.Secret+" index: _id_ "), dt.Note(9, "freed")))
@@ -172,6 +172,6 @@ func TestSharedDeletesKeepTheirOwnVersions(t *testing.T) {
 		}
 		calls = append(calls, &call{In: []change{{id: strconv.Itoa(id), version: version}}})
 	}
-	p.collection(table.Name).flush(t.Context(), calls)
+	collectionOf(t, p, table.Name).flush(t.Context(), calls)
 	dt.Holds(t, p, table, kept...)
 }
