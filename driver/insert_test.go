@@ -26,6 +26,14 @@ func TestInsert(t *testing.T) {
 			"INSERT INTO line (id) VALUES (400), (1)", "INSERT INTO line VALUES (1)", "INSERT INTO line (missing) VALUES (1)",
 			onMariaDB("INSERT INTO line (v) VALUES (7), (8) RETURNING id, v"),
 		}},
+		{name: "reported ids", schema: append([]string{
+			"CREATE TABLE fired (id INT AUTO_INCREMENT PRIMARY KEY, v INT)", "CREATE TRIGGER f BEFORE INSERT ON fired FOR EACH ROW SET NEW.v = 1",
+			"CREATE TABLE checked (id INT AUTO_INCREMENT PRIMARY KEY, v INT CHECK (v > 0))",
+		}, lines...), steps: []any{
+			"INSERT INTO line (id) VALUES (NULLIF(0, 0)), (NULLIF(0, 0))", "INSERT INTO line (id) VALUES (NULLIF(0, 0)), (20), (NULL)",
+			"REPLACE INTO line (id) VALUES (1), (30)", "INSERT INTO fired (id) SELECT id FROM line ORDER BY id",
+			"INSERT INTO line (id) SELECT 1 ON DUPLICATE KEY UPDATE v = 9", "INSERT IGNORE INTO checked VALUES (5, 1), (NULL, 0)",
+		}},
 		{name: "coerced keys", schema: []string{
 			"CREATE TABLE tick (taken DATETIME PRIMARY KEY, v INT)",
 			"CREATE TABLE number (id TINYINT PRIMARY KEY, v INT)",

@@ -74,6 +74,17 @@ func TestUpdate(t *testing.T) {
 			"UPDATE person SET v = 1 WHERE n > 0",
 			"UPDATE item JOIN u_other o ON o.id + 100 = item.id SET item.id = o.id + 500",
 		}},
+		{name: "keys beside a subquery", schema: items, steps: []any{
+			"UPDATE item SET id = id + 10 WHERE NOT EXISTS (SELECT 1 FROM u_other WHERE ref = item.id)",
+			"UPDATE item SET id = id + 20 WHERE id IN (SELECT ref FROM u_other)",
+		}},
+		{name: "NULL over a default", schema: []string{
+			"CREATE TABLE calm (id INT PRIMARY KEY, n INT DEFAULT 2, v CHAR(1), touched TIMESTAMP NULL ON UPDATE CURRENT_TIMESTAMP)",
+			"INSERT INTO calm VALUES (1, NULL, 'a', NULL)",
+		}, steps: []any{
+			"UPDATE calm SET v = 'a' LIMIT 1", "UPDATE calm JOIN (SELECT 1 AS id) one USING (id) SET v = 'a'",
+			"INSERT INTO calm (id) VALUES (1) ON DUPLICATE KEY UPDATE v = 'a'",
+		}},
 		{name: "joins", schema: slices.Concat(items, []string{
 			"CREATE TABLE box (id INT PRIMARY KEY, item_id INT, size INT)", "INSERT INTO box VALUES (1,1,0),(2,1,0),(3,4,0)",
 			"CREATE VIEW u_view AS SELECT * FROM u_other",

@@ -173,6 +173,9 @@ func (a *author) write(mayBind bool) step {
 		a.draft.prepared, a.draft.queried = a.chance(20), a.chance(4)
 	}
 	t := pick(a.dice, a.tables...)
+	if len(t.triggers) > 0 {
+		a.uses("trigger")
+	}
 	var sql string
 	switch n := a.IntN(100); {
 	case n < 46:

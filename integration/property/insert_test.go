@@ -80,6 +80,7 @@ func (a *author) cells(t *table, columns []*column) []string {
 			a.uses("expression")
 			cells[i] = "CONCAT(" + a.good(c) + ", 'x')"
 		case (c.columnType == intType || c.columnType == wordType) && a.chance(2):
+			a.uses("RAND()")
 			a.draft.unpredictable = true
 			cells[i] = "FLOOR(RAND() * 9)"
 		default:

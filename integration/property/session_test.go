@@ -35,11 +35,11 @@ func (s server) isMariaDB() bool  { return strings.Contains(string(s), "MariaDB"
 func (s server) hasVectors() bool { return !s.isMariaDB() && !strings.HasPrefix(string(s), "8.") }
 
 // settings is how a seed connects.
-type settings struct{ interpolateParams, clientFoundRows, parseTime, multiStatements, otherZone, wrapped bool }
+type settings struct{ interpolateParams, clientFoundRows, parseTime, multiStatements, otherZone, wrapped, ownClock bool }
 
 // newSettings takes the two that matter most from the seed's last bits, so that any four seeds in a row cover them.
 func newSettings(d dice, seed int) settings {
-	return settings{seed&1 != 0, seed&2 != 0, d.chance(50), d.chance(40), d.chance(25), d.chance(15)}
+	return settings{seed&1 != 0, seed&2 != 0, d.chance(50), d.chance(40), d.chance(25), d.chance(15), d.chance(60)}
 }
 
 func (s settings) config(database *testserver.Database) *mysql.Config {

@@ -33,12 +33,29 @@ func (y *tally) add(what string, n int) {
 	y.counts[what] += n
 }
 
-// knownRefusals are the only reasons for which a generated statement may be refused.
-var knownRefusals = []string{
-	"rows that differ from run to run, and foreign keys cascade from them",
-	"that its own cascades change too",
-	"an expression for the AUTO_INCREMENT column beside LAST_INSERT_ID",
-	"a TIMESTAMP that is ambiguous in the session's time zone",
+// knownRefusals holds the only reasons for which a generated statement may be
+// refused, each with the features that the statement must have.
+var knownRefusals = []struct {
+	reason   string
+	features []string
+}{
+	{"rows that differ from run to run, and foreign keys cascade from them", []string{"RAND()"}},
+	{"that its own cascades change too", nil},
+	{"an expression for the AUTO_INCREMENT column beside LAST_INSERT_ID", []string{"LAST_INSERT_ID(id)"}},
+	{"a TIMESTAMP that is ambiguous in the session's time zone", []string{"INSERT SELECT"}},
+	{"in a way that cannot be followed", []string{"key change", "joined UPDATE"}},
+	{"in a way that cannot be followed", []string{"key change", "UPDATE", "subquery"}},
+	{"in a way that cannot be followed", []string{"key change", "UPDATE", "CTE"}},
+	{"in a way that cannot be followed", []string{"key change", "trigger"}},
+}
+
+func isKnownRefusal(s step, reason string) bool {
+	for _, known := range knownRefusals {
+		if strings.Contains(reason, known.reason) && !slices.ContainsFunc(known.features, func(f string) bool { return !slices.Contains(s.features, f) }) {
+			return true
+		}
+	}
+	return false
 }
 
 var tableName = regexp.MustCompile(`\S*\b[su]_\d\b\S*`)
@@ -54,7 +71,7 @@ func (y *tally) count(s step, o outcome) error {
 		reason, _, _ := strings.Cut(strings.TrimPrefix(o.err.Error(), driver.ErrUnsupported.Error()), ";")
 		y.add(refusals, 1)
 		y.add("refused"+tableName.ReplaceAllString(reason, "T"), 1)
-		if !slices.ContainsFunc(knownRefusals, func(known string) bool { return strings.Contains(reason, known) }) {
+		if !isKnownRefusal(s, reason) {
 			return fmt.Errorf("unexpected refusal: %w", o.err)
 		}
 	case o.serverError() == syntax:

@@ -77,7 +77,7 @@ func (a *author) episode() []step {
 	case n < 59:
 		a.qualifies = true
 		defer func() { a.qualifies = false }()
-		return slices.Concat(plain("USE information_schema"), a.body(), plain("USE "+databaseName))
+		return slices.Concat(plain("USE mysql"), a.body(), plain("USE "+databaseName))
 	case n < 78:
 		begin := step{action: beginTx, isolation: pick(a.dice, 0, 0, 0, sql.LevelReadUncommitted, sql.LevelReadCommitted, sql.LevelRepeatableRead, sql.LevelSerializable)}
 		return slices.Concat([]step{begin}, a.body(), []step{{action: pick(a.dice, commitTx, commitTx, commitTx, commitTx, rollbackTx)}})
@@ -131,7 +131,7 @@ func (a *author) stack() step {
 	first, second := a.write(false), a.write(false)
 	generates := func(s step) bool { return s.numbers != nil && s.numbers.auto != nil }
 	return step{
-		sql: first.sql + "; " + second.sql, writes: true, features: []string{"multiStatements"},
+		sql: first.sql + "; " + second.sql, writes: true, features: slices.Concat([]string{"multiStatements"}, first.features, second.features),
 		unpredictable: first.unpredictable || second.unpredictable || generates(first) || generates(second),
 	}
 }
@@ -154,7 +154,7 @@ func (a *author) setting() string {
 	case 6:
 		return "SET SESSION TRANSACTION ISOLATION LEVEL " + pick(a.dice, isolationLevels...)
 	case 7:
-		return "SET timestamp = " + pick(a.dice, "1700000000.25", "DEFAULT")
+		return "SET div_precision_increment = " + pick(a.dice, "4", "9")
 	case 8:
 		return "SET foreign_key_checks = " + pick(a.dice, "0", "1", "1", "1")
 	}
@@ -176,7 +176,7 @@ func (a *author) filling() []step {
 	var steps []step
 	for _, t := range a.tables {
 		for range 3 {
-			a.draft, a.binds = step{writes: true, numbers: t, unpredictable: t.randomKey}, 0
+			a.draft, a.binds = step{writes: true, numbers: t, unpredictable: t.randomKey, features: []string{"INSERT IGNORE"}}, 0
 			steps = append(steps, a.finish("INSERT IGNORE INTO "+t.name+" ("+names("", t.writable())+")"+a.rows(t, t.writable())))
 		}
 	}

@@ -119,6 +119,10 @@ func (p *pair) fail(before contents, s step, err error) {
 // play runs an episode, and checks the sink statement by statement and as a whole.
 func (p *pair) play(episode []step) {
 	p.script = nil
+	if p.settings.ownClock {
+		tick := step{sql: fmt.Sprintf("SET timestamp = %d.25", 1_700_000_000+p.written)}
+		check(p.t, cmp.Or(p.ours.run(p.t.Context(), tick).err, p.theirs.run(p.t.Context(), tick).err))
+	}
 	clear(p.sink.byStep)
 	states, start, sent := []contents{p.rows}, p.rows, len(p.sink.transactions)
 	checkWhole := func(s step) {
@@ -202,7 +206,10 @@ func (p *pair) compare(before contents, s step, got outcome) {
 	} else if s.writes {
 		p.theirs.inspect(p.t, &want)
 	}
-	ours, theirs := p.rows.timeless(), p.observer.reread(p.t, p.theirs.database.Name, before, p.schema.within(s)).timeless()
+	ours, theirs := p.rows, p.observer.reread(p.t, p.theirs.database.Name, before, p.schema.within(s))
+	if !p.settings.ownClock {
+		ours, theirs = ours.timeless(), theirs.timeless()
+	}
 	differences := ours.differences(theirs)
 	if s.unpredictable {
 		p.parted = len(differences) > 0
@@ -213,18 +220,10 @@ func (p *pair) compare(before contents, s step, got outcome) {
 	if len(differences) == 0 && got.String() == want.String() {
 		return
 	}
-	if t := s.numbers; t != nil && t.auto != nil {
-		ours, got := ours.renumbered(t, before, got)
-		theirs, want := theirs.renumbered(t, before, want)
-		reason := "gaps in ids"
-		// When no generated id was stored, the server reports the one that it used up for the last row.
-		if want.insertID == unusedID && want.lastInsertID != unusedID && strings.Contains(s.sql, "INSERT IGNORE") {
-			reason, want.insertID = "the LastInsertId of a row that IGNORE skipped", got.insertID
-		}
-		if p.parted = len(ours.differences(theirs)) == 0 && got.String() == want.String(); p.parted {
-			p.add("writes that matched the twin but for "+reason, 1)
-			return
-		}
+	if reason := knownDifference(s, before, side{ours, got}, side{theirs, want}); reason != "" {
+		p.parted = len(differences) > 0 || got.lastInsertID != want.lastInsertID
+		p.add("known difference: "+reason, 1)
+		return
 	}
 	p.fail(before, s, fmt.Errorf("lockstep against the plain driver:\n  %v %v\n  %v %v\n  %s", got, got.err, want, want.err, strings.Join(differences, "\n  ")))
 }
@@ -239,7 +238,9 @@ func (p *pair) realign(episode []step) {
 		}
 	}
 	for _, t := range p.schema.tables {
-		if t.auto != nil && (p.parted || slices.ContainsFunc(episode, func(s step) bool { return s.writes && (s.numbers == nil || s.numbers == t) && strings.Contains(s.sql, t.name) })) {
+		if t.auto != nil && (p.parted || slices.ContainsFunc(episode, func(s step) bool {
+			return s.writes && (s.numbers == nil || s.numbers == t) && strings.Contains(s.sql, t.name)
+		})) {
 			p.observer.copyCounter(p.t, t, from, to)
 		}
 	}
@@ -252,42 +253,4 @@ func (rows contents) timeless() contents {
 		masked[id] = id.table.without(r, func(c *column) bool { return c.clock })
 	}
 	return masked
-}
-
-// unusedID is the rank of a generated id that no row has.
-const unusedID = "new id -1"
-
-// renumbered replaces the ids that a statement generated in t by their ranks,
-// in the rows and in the outcome, since only their gaps may differ.
-func (rows contents) renumbered(t *table, before contents, o outcome) (contents, outcome) {
-	old := map[string]bool{}
-	for id, r := range before {
-		old[r[0]] = old[r[0]] || id.table == t
-	}
-	generated := func(id string) bool { n, _ := strconv.Atoi(id); return n >= firstGeneratedID && !old[id] }
-	var fresh []string
-	for id, r := range rows {
-		if id.table == t && generated(r[0]) {
-			fresh = append(fresh, r[0])
-		}
-	}
-	slices.SortFunc(fresh, func(a, b string) int { return cmp.Or(len(a)-len(b), strings.Compare(a, b)) })
-	rank := func(id string) string {
-		if generated(id) {
-			return fmt.Sprint("new id ", slices.Index(fresh, id))
-		}
-		return id
-	}
-	ranked := make(contents, len(rows))
-	for id, r := range rows {
-		if id.table == t {
-			r = append(row{rank(r[0])}, r[1:]...)
-		}
-		ranked[id.table.idOf(r)] = r
-	}
-	if o.lastInsertID == o.insertID {
-		o.lastInsertID = rank(o.lastInsertID)
-	}
-	o.insertID = rank(o.insertID)
-	return ranked, o
 }

@@ -75,7 +75,10 @@ func (a *author) tail(t *table, q, self string, orderMatters bool) (with, tail s
 		tail += a.order(t, q)
 	} else if limits || orderMatters {
 		a.draft.unpredictable = true
-		tail += a.maybe(30, " ORDER BY RAND()")
+		if a.chance(30) {
+			a.uses("RAND()")
+			tail += " ORDER BY RAND()"
+		}
 	}
 	if limits {
 		a.uses("LIMIT")
@@ -188,12 +191,13 @@ func (a *author) joinedUpdate(t *table) string {
 func (a *author) joinedDelete(t *table) string {
 	sql, ignores := a.modifiers("DELETE")
 	a.uses("joined DELETE")
-	from, _ := a.join(t)
+	from, b := a.join(t)
 	targets := pick(a.dice, "a", "a", "a.*", "b", "a, b", "b, a")
 	if strings.Contains(targets, ",") {
 		a.uses("several targets")
 	}
-	a.draft.unpredictable = a.draft.unpredictable || ignores || len(t.references) > 0 && targets != "a"
+	// A cascade can take rows away from under the join.
+	a.draft.unpredictable = a.draft.unpredictable || ignores || len(t.references)+len(b.references) > 0
 	where := " WHERE " + a.choice(t, "a.", "a.")
 	if a.chance(30) {
 		return sql + " FROM " + targets + " USING " + from + where

@@ -103,6 +103,7 @@ type statement struct {
 	// What earlier attempts have learnt.
 	distrustsCounts bool
 	rowByRow        bool
+	becomesJoin     bool
 	parents         []*entry
 
 	attempt

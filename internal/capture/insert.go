@@ -2,6 +2,7 @@ package capture
 
 import (
 	"cmp"
+	sqldriver "database/sql/driver"
 	"slices"
 	"strconv"
 
@@ -63,6 +64,8 @@ const (
 type run struct {
 	rows    []row
 	outcome wire.Outcome
+	// generated marks a reportedID that turned out to be the server's choice.
+	generated bool
 }
 
 func (s *statement) insert() error {
@@ -87,10 +90,27 @@ func (s *statement) insert() error {
 	default:
 		err = in.add(rows)
 	}
-	if s.captured.InsertID = cmp.Or(in.firstID, in.lastID); in.displaced {
+	if s.captured.InsertID = in.insertID(rows); in.displaced {
 		s.sql.Write("DO LAST_INSERT_ID(", strconv.FormatUint(in.firstID, 10), ")").Do()
 	}
 	return err
+}
+
+// insertID returns the id that the server would have reported for the whole
+// statement: the first that it generated, or else that of the last row.
+func (in *insertion) insertID(rows []row) uint64 {
+	if in.firstID != 0 || in.SetsInsertID || in.captured.Affected == 0 {
+		return cmp.Or(in.firstID, in.lastID)
+	}
+	switch last, upserts := rows[len(rows)-1], len(in.Assignments) > 0; {
+	case in.selected != nil && (upserts || in.triggers.Any): // the server clears the row before it looks
+		return 0
+	case upserts || last.id == reportedID:
+		return in.lastID
+	case last.id == givenID:
+		return last.value
+	}
+	return 0
 }
 
 func (in *insertion) prepare() (err error) {
@@ -197,6 +217,17 @@ func (in *insertion) needsReply(r *run) bool {
 	return in.SetsInsertID || r.rows[0].id == reportedID
 }
 
+// queueOrigin asks whether a row's id expression left the choice to the server,
+// which then keeps the id in LAST_INSERT_ID().
+func (in *insertion) queueOrigin(r *run) {
+	if r.rows[0].id == reportedID && in.severalRows() {
+		in.sql.Write("SELECT LAST_INSERT_ID() LIMIT 1").Rows(func(row []sqldriver.Value) error {
+			r.generated = wire.Integer(row[0]) == r.outcome.InsertID
+			return nil
+		})
+	}
+}
+
 // assignIDs notes the ids of the rows that a run inserted. It reports false if
 // they may not be consecutive after all.
 func assignIDs(r *run, inserted []row) bool {
@@ -222,7 +253,7 @@ func (in *insertion) tally(r *run, inserted []row, replied bool) {
 	in.captured.Affected += r.outcome.Affected
 	last := r.rows[len(r.rows)-1]
 	switch {
-	case slices.ContainsFunc(inserted, func(r row) bool { return r.id == generatedID }):
+	case r.generated && len(inserted) > 0, slices.ContainsFunc(inserted, func(r row) bool { return r.id == generatedID }):
 		in.displaced = in.firstID != 0
 		in.firstID = cmp.Or(in.firstID, r.outcome.InsertID)
 	case replied && r.outcome.InsertID != 0:
@@ -275,6 +306,7 @@ func (in *insertion) send(runs []run, whole bool) error {
 			}
 			in.writeInsert(runs[i].rows, whole)
 			in.endWrite(&runs[i].outcome, in.needsReply(&runs[i]))
+			in.queueOrigin(&runs[i])
 		}
 		if err := in.flush(); !in.skips(err) {
 			return err

@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/lockstep-sql/lockstep/image"
 	"github.com/lockstep-sql/lockstep/internal/catalog"
 	"github.com/lockstep-sql/lockstep/internal/wire"
+	"github.com/lockstep-sql/lockstep/parser"
 )
 
 // A tape lets a write report on itself. An added assignment, which sets a
@@ -247,13 +249,19 @@ func (s *statement) carrier(t *catalog.Table) (*catalog.Column, error) {
 		}
 		score := 0
 		if s.Joined && !s.assigns(c.Name) {
-			score += 16
+			score += 32
 		}
 		if c.Kind == image.KindInt || c.Kind == image.KindUint || c.Kind == image.KindDecimal || c.Kind == image.KindString ||
 			c.Kind == image.KindBytes || c.Kind == image.KindDouble || c.Kind == image.KindFloat {
+			score += 16
+		}
+		// Assigning NULL blanks the bytes in which a default lay. The server takes
+		// that for a change, counts the row and runs its ON UPDATE.
+		isKey := slices.Contains(t.Key, c)
+		if (!c.Nullable || c.Default == nil) && (!isKey || s.mayAssignKey(t, c)) {
 			score += 8
 		}
-		if !slices.Contains(t.Key, c) {
+		if !isKey {
 			score += 4
 		}
 		if !indexed(t, c.Name, false) {
@@ -270,4 +278,16 @@ func (s *statement) carrier(t *catalog.Table) (*catalog.Column, error) {
 		return nil, Refuse("every column of %s is generated or set ON UPDATE; choose its rows by a plain condition", t.Name)
 	}
 	return best, nil
+}
+
+// mayAssignKey reports whether the server lets a key column be set to itself
+// unnoticed. It forbids that in a self-join, and an upsert would report the id.
+func (s *statement) mayAssignKey(t *catalog.Table, c *catalog.Column) bool {
+	appearances := 0
+	for _, ref := range s.Tables {
+		if strings.EqualFold(ref.Name.Table, t.Name.Table) {
+			appearances++
+		}
+	}
+	return appearances == 1 && (s.Verb == parser.Update || !c.AutoIncrement)
 }

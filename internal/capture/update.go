@@ -218,7 +218,7 @@ func (s *statement) updateOnTape() error {
 		}
 		tape.record(target.qualifier, carrier, func() {
 			tape.field(strconv.Itoa(i))
-			if tape.row(target.table, target.qualifier); target.moves && s.Joined {
+			if tape.row(target.table, target.qualifier); target.moves && s.predictsKeys() {
 				s.predictKey(tape, target)
 			}
 		})
@@ -226,7 +226,7 @@ func (s *statement) updateOnTape() error {
 	}
 	s.text(assignments)
 	// One table's assignments run in order, so a last one sees the new key.
-	if !s.Joined && targets[0].moves {
+	if !s.predictsKeys() && targets[0].moves {
 		s.sql.Write(",")
 		tape.record(targets[0].qualifier, carrier, func() { tape.key(targets[0].table, targets[0].qualifier) })
 	}
@@ -261,12 +261,20 @@ func (s *statement) updateOnTape() error {
 		entries = append(entries, e)
 	}
 	if err := s.readBack(entries, s.Ignore); err != nil {
+		if errors.Is(err, ErrUnsupported) && !s.predictsKeys() && targets[0].moves && s.Where.Volatile {
+			s.becomesJoin = true
+			return errAgain
+		}
 		return err
 	}
 	s.emitAll(entries)
 	s.updated = entries
 	return nil
 }
+
+// predictsKeys reports whether the server runs the UPDATE as a join, as it may
+// one with a subquery.
+func (s *statement) predictsKeys() bool { return s.Joined || s.becomesJoin }
 
 // updateTargets returns the tables that the UPDATE writes and that matter.
 func (s *statement) updateTargets() ([]target, error) {
@@ -329,7 +337,7 @@ func (s *statement) canFollowKey(tg target) (bool, error) {
 		if c.Generated || c.OnUpdate || contains(triggers.Assigned, c.Name) {
 			return false, err
 		}
-		if a := tg.keys[i]; a != nil && s.Joined {
+		if a := tg.keys[i]; a != nil && s.predictsKeys() {
 			readsEarlier := slices.ContainsFunc(s.Assignments, func(other parser.Assignment) bool {
 				return other.Column.Start < a.Column.Start && slices.ContainsFunc(a.Columns, func(read parser.Column) bool {
 					return strings.EqualFold(read.Name, other.Column.Name) &&

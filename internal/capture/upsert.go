@@ -111,6 +111,7 @@ func (in *insertion) collide(r *run, how sending, moves bool) (inserted []row, c
 		tape.record(qualifier, carrier, func() { tape.key(in.t, qualifier) })
 	}
 	in.endWrite(&r.outcome, in.t.Auto != nil && in.Verb == parser.Insert || in.needsReply(r))
+	in.queueOrigin(r)
 	if err := tape.play(); err != nil {
 		return nil, nil, err
 	}
