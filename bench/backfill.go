@@ -6,9 +6,6 @@ import (
 	"time"
 )
 
-// backfillRounds leaves out a first round, which warms the sink's server up.
-const backfillRounds = 3
-
 // backfills returns the sink's own bulk API and lockstep.
 func backfills(open openStore) []variant {
 	return []variant{byHand("bulk API", false, open, mirrored), intoStore(open, mirrored)}
@@ -16,17 +13,17 @@ func backfills(open openStore) []variant {
 
 // copying fills an empty store with each variant in turn.
 var copying = &method{rateSection, func(ctx context.Context, t *trial) ([]measure, error) {
-	rows := t.content()
+	rows, rounds := t.content(), min(t.turns, 3) // a copy is slow
 	var names []string
 	rates := map[string][]float64{}
-	for round := range backfillRounds + 1 {
+	for round := range rounds + 1 {
 		if err := t.withClients(ctx, t.variants, direct, func(clients []*client) error {
 			for offset := range clients {
 				c := clients[(round+offset)%len(clients)]
 				took, err := t.fill(ctx, c, rows)
 				if err != nil {
 					return err
-				} else if round == 0 {
+				} else if round == 0 { // it warms the servers up
 					names = append(names, c.name)
 				} else {
 					rates[c.name] = append(rates[c.name], float64(len(rows))/took.Seconds())
@@ -39,7 +36,7 @@ var copying = &method{rateSection, func(ctx context.Context, t *trial) ([]measur
 	}
 	var measures []measure
 	for _, name := range names {
-		measures = append(measures, measure{variant: name, rate: median(rates[name]), samples: backfillRounds})
+		measures = append(measures, measure{variant: name, rate: median(rates[name]), samples: rounds})
 	}
 	return measures, nil
 }}

@@ -25,6 +25,7 @@ func smallLab(t *testing.T) *lab {
 	if err != nil {
 		t.Fatal(err)
 	}
+	l.turns = 1
 	t.Cleanup(func() { _ = l.close() })
 	return l
 }

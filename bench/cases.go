@@ -25,6 +25,8 @@ func benchmarks(rows int) []benchmark {
 		{name: "autocommit", title: "UPDATE of one row, autocommit", link: true, workload: updateOne, variants: drivers(autocommit)},
 		{name: "prepared", title: "UPDATE of one row, prepared once", link: true, workload: updateOne, variants: drivers(preparedOnce)},
 		{name: "literal", title: "UPDATE of one row, literal SQL", link: true, workload: literally(updateOne), variants: explicit},
+		{name: "limit", title: "UPDATE … ORDER BY … LIMIT 1", link: true, workload: updateFirst, variants: explicit},
+		{name: "read-committed", title: "UPDATE of one row, READ COMMITTED", link: true, workload: updateOne, variants: drivers(readCommitted)},
 		{name: "gorm-save", title: "GORM Save", link: true, workload: rewriteOne, variants: drivers(withGORM(gormSave))},
 		{name: "gorm-create", title: "GORM Create", link: true, workload: insertOne, variants: drivers(withGORM(gormCreate))},
 		{name: "wide", title: "UPDATE of one row of 64 columns", link: true, tables: []*table{wide}, workload: updateOne, variants: explicit},

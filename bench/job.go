@@ -102,33 +102,33 @@ func (l *lab) verify(ctx context.Context, j *job) error {
 	return nil
 }
 
-// order is a row as an application holds it.
-type order struct {
+// order is a row as an application holds it. The default DSN reads a time as a string.
+type order[Time string | time.Time] struct {
 	ID         int64  `json:"id"`
 	CustomerID int64  `json:"customer_id"`
 	Status     string `json:"status"`
 	Total      string `json:"total"`
 	Note       string `json:"note"`
-	Placed     string `json:"placed"`
+	Placed     Time   `json:"placed"`
 	Stamp      int64  `json:"stamp"`
 }
 
 // orderOf converts a row of orderRow's types.
-func orderOf(row []any) order {
-	return order{
+func orderOf(row []any) order[time.Time] {
+	return order[time.Time]{
 		ID: row[0].(int64), CustomerID: row[1].(int64), Status: row[2].(string), Total: row[3].(string), Note: row[4].(string),
-		Placed: row[5].(time.Time).Format("2006-01-02T15:04:05.999999"), Stamp: row[6].(int64),
+		Placed: row[5].(time.Time), Stamp: row[6].(int64),
 	}
 }
 
-func scanOrders(rows *sql.Rows, err error) ([]order, error) {
+func scanOrders(rows *sql.Rows, err error) ([]order[string], error) {
 	if err != nil {
 		return nil, err
 	}
 	defer rows.Close()
-	var found []order
+	var found []order[string]
 	for rows.Next() {
-		var o order
+		var o order[string]
 		if err := rows.Scan(&o.ID, &o.CustomerID, &o.Status, &o.Total, &o.Note, &o.Placed, &o.Stamp); err != nil {
 			return nil, err
 		}

@@ -22,6 +22,8 @@ type lab struct {
 	server *mysql.Config
 	// db loads and checks rows, and is never timed.
 	db *sql.DB
+	// turns is how often a rate is taken, after once to warm up.
+	turns int
 }
 
 // serverAddress returns the value of a server's variable.
@@ -55,7 +57,7 @@ func openLab(ctx context.Context, o options) (*lab, error) {
 		return nil, err
 	}
 	db, err := openPlain(server, true)
-	return &lab{options: o, server: server, db: db}, err
+	return &lab{options: o, server: server, db: db, turns: 5}, err
 }
 
 func quote(name string) string { return "`" + strings.ReplaceAll(name, "`", "``") + "`" }

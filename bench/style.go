@@ -1,12 +1,15 @@
 package main
 
-import "database/sql"
+import (
+	"context"
+	"database/sql"
+)
 
 // style is a way for an application to send jobs to a pool.
 type style func(*sql.DB) (send func(*job) error, err error)
 
-func transact(db *sql.DB, work func(*sql.Tx) error) error {
-	tx, err := db.Begin()
+func transact(db *sql.DB, options *sql.TxOptions, work func(*sql.Tx) error) error {
+	tx, err := db.BeginTx(context.Background(), options)
 	if err != nil {
 		return err
 	}
@@ -26,8 +29,15 @@ func (j *job) run(on executor) error {
 	return nil
 }
 
-func inTransaction(db *sql.DB) (func(*job) error, error) {
-	return func(j *job) error { return transact(db, func(tx *sql.Tx) error { return j.run(tx) }) }, nil
+var (
+	inTransaction = isolated(nil)
+	readCommitted = isolated(&sql.TxOptions{Isolation: sql.LevelReadCommitted})
+)
+
+func isolated(options *sql.TxOptions) style {
+	return func(db *sql.DB) (func(*job) error, error) {
+		return func(j *job) error { return transact(db, options, func(tx *sql.Tx) error { return j.run(tx) }) }, nil
+	}
 }
 
 func autocommit(db *sql.DB) (func(*job) error, error) {
@@ -44,6 +54,6 @@ func preparedOnce(db *sql.DB) (func(*job) error, error) {
 				return err
 			}
 		}
-		return transact(db, func(tx *sql.Tx) error { return s.confirm(tx.Stmt(prepared).Exec(s.args...)) })
+		return transact(db, nil, func(tx *sql.Tx) error { return s.confirm(tx.Stmt(prepared).Exec(s.args...)) })
 	}, nil
 }

@@ -17,19 +17,19 @@ func textbook(db *sql.DB) (func(*job) error, error) {
 		return nil, err
 	}
 	return func(j *job) error {
-		return transact(db, func(tx *sql.Tx) error { return captureByHand(tx, &j.statements[0]) })
+		return transact(db, nil, func(tx *sql.Tx) error { return captureByHand(tx, &j.statements[0]) })
 	}, nil
 }
 
 func captureByHand(tx *sql.Tx, s *statement) (err error) {
-	read := func(where clause) ([]order, error) {
+	read := func(where clause) ([]order[string], error) {
 		found, err := scanOrders(tx.Query("SELECT * FROM "+s.table.name+" WHERE "+where.text+" FOR UPDATE", where.args...))
 		if err == nil && int64(len(found)) != s.rows {
 			return nil, fmt.Errorf("an image has %d rows, want %d", len(found), s.rows)
 		}
 		return found, err
 	}
-	var images struct{ Before, After []order }
+	var images struct{ Before, After []order[string] }
 	if s.action != inserts {
 		if images.Before, err = read(s.where); err != nil {
 			return err

@@ -9,11 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-const (
-	manyClients = 32
-	// turns is how often each variant has the machine to itself.
-	turns = 5
-)
+const manyClients = 32
 
 // throughput has many clients send jobs at once, for each variant in turn.
 var throughput = &method{rateSection, func(ctx context.Context, t *trial) (measures []measure, err error) {
@@ -28,9 +24,9 @@ func (t *trial) floodInTurns(ctx context.Context, clients []*client) (measures [
 	if err := t.warmUp(ctx, clients...); err != nil {
 		return nil, err
 	}
-	length := t.budget() / time.Duration((turns+1)*len(clients))
+	length := t.budget() / time.Duration((t.turns+1)*len(clients))
 	rates, trips := make([][]float64, len(clients)), make([][]float64, len(clients))
-	for turn := range turns + 1 {
+	for turn := range t.turns + 1 {
 		for offset := range clients {
 			i := (turn + offset) % len(clients)
 			rate, tripsPerJob, err := t.flood(ctx, clients[i], length)
@@ -43,7 +39,7 @@ func (t *trial) floodInTurns(ctx context.Context, clients []*client) (measures [
 		}
 	}
 	for i, c := range clients {
-		measures = append(measures, measure{variant: c.name, rate: median(rates[i]), roundTrips: median(trips[i]), samples: turns})
+		measures = append(measures, measure{variant: c.name, rate: median(rates[i]), roundTrips: median(trips[i]), samples: t.turns})
 	}
 	return measures, nil
 }

@@ -120,6 +120,14 @@ func updateRange(n int64) workload {
 	return func(g *generator) []statement { return []statement{g.update(between(g.span(g.table, n), n), n)} }
 }
 
+// updateFirst takes the head of a queue. A LIMIT could pick other rows the second time, so capture has more to do.
+func updateFirst(g *generator) []statement {
+	first := g.anyRow()
+	s := g.update(clause{"id >= ? ORDER BY id LIMIT 1", []any{first}}, 1)
+	s.where = byKey(first)
+	return []statement{s}
+}
+
 // literally writes a workload's arguments into its text, which then never repeats.
 func literally(w workload) workload {
 	return func(g *generator) []statement {
