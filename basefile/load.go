@@ -60,10 +60,14 @@ func (l *loader) createSchema(ctx context.Context, header *Header) (err error) {
 }
 
 func (l *loader) load(ctx context.Context, batches *batcher, total int64) error {
+	defer func() {
+		if l.tx != nil {
+			_ = l.tx.Rollback()
+		}
+	}()
 	if err := l.begin(ctx); err != nil {
 		return err
 	}
-	defer func() { _ = l.tx.Rollback() }()
 	if err := l.runCommands(ctx, "before_command", l.Before); err != nil {
 		return err
 	}
@@ -136,9 +140,12 @@ func (l *loader) runCommands(ctx context.Context, setting string, commands []Com
 func (l *loader) begin(ctx context.Context) error {
 	// The tally compares counts, which must not see other sessions' commits.
 	tx, err := l.conn.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelRepeatableRead})
-	if err == nil {
-		l.tx, l.tally = tx, tally{}
+	if err != nil {
+		return err
 	}
+	l.tx, l.tally = tx, tally{nextProbe: l.tally.nextProbe} // a table found large stays so
+	// The metadata lock for writing comes first: an ALTER that queued between a count and the upsert would deadlock.
+	_, err = l.count(ctx, l.quotedTable()+" WHERE FALSE FOR UPDATE")
 	return err
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lockstep-sql/lockstep/basefile"
+	"github.com/lockstep-sql/lockstep/driver"
 )
 
 func init() { commands = append(commands, newLoadCommand) }
@@ -83,7 +84,8 @@ func (c *loadCommand) connect() (*sql.DB, error) {
 	if config, err := mysql.ParseDSN(dsn); err == nil && config.Params["plugin"]+config.Params["config"]+config.Params["tables"] == "" {
 		return sql.Open("mysql", dsn)
 	}
-	return sql.Open("lockstep", dsn)
+	db, _, err := c.open()
+	return db, err
 }
 
 func (c *loadCommand) load(ctx context.Context, db *sql.DB, path string) error {
@@ -105,7 +107,9 @@ func (c *loadCommand) load(ctx context.Context, db *sql.DB, path string) error {
 	c.progress(filepath.Base(path), max(plan.Rows, 1))
 	summary, err := plan.Run(ctx)
 	c.endProgress()
-	if err != nil {
+	if errors.Is(err, driver.ErrTooLarge) {
+		return fmt.Errorf("%w; --commit-every loads a file in smaller transactions", err)
+	} else if err != nil {
 		return err
 	}
 	elapsed := time.Since(start)
