@@ -19,7 +19,7 @@ import (
 func TestBadConfigs(t *testing.T) {
 	for yaml, want := range map[string]string{
 		"":                                       "set address",
-		"adress: 127.0.0.1:1":                    "valid keys",
+		"host: 127.0.0.1:1":                      "valid keys",
 		"address: localhost":                     "host:port",
 		"address: app:secret@127.0.0.1:1":        "user and password",
 		"{address: '127.0.0.1:1', shards: [{}]}": "not both",

@@ -250,6 +250,13 @@ func TestRowMovesBetweenShards(t *testing.T) {
 	check(t, plugin.Sync(ctx, batch(sync.Repair, image.Change{Table: table, Before: row(1, nil)})))
 	holds("[]", "[]")
 
+	unruled := newPlugin(t, twoShards(t))
+	for _, err := range []error{
+		unruled.Sync(ctx, puts(table, row(2, 0))), unruled.Scan(ctx, table, nil),
+		errorOf(unruled.Fetch(ctx, table, []image.Key{{int64(1)}})),
+	} {
+		mentions(t, err, "sharded by function(region) over 2")
+	}
 	mentions(t, plugin.Sync(ctx, puts(table, row(2, 7))), "chose shard 7")
 	mentions(t, plugin.Sync(ctx, puts(table, row(2, box.AllShards))), "one shard")
 	mentions(t, plugin.Sync(ctx, puts(newTable(table.Name), row(2))), `no field "region"`)

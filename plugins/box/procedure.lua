@@ -15,18 +15,16 @@ local SWEEP_PER_TOMBSTONE = 8
 ffi.cdef([[
 void *lockstep_default_format(void) asm("box_tuple_format_default");
 void *lockstep_tuple_new(void *, const char *, const char *) asm("box_tuple_new");
-int lockstep_tuple_ref(void *) asm("box_tuple_ref");
-void lockstep_tuple_unref(box_tuple_t *) asm("box_tuple_unref");
 ]])
 local C, bytes_t, tuple_t = ffi.C, ffi.typeof('const char *'), ffi.typeof('box_tuple_t &')
-local unref = C.lockstep_tuple_unref
 
+-- raw makes a tuple that lives until Tarantool returns another, so pass it
+-- straight to one call. Those copy their arguments before they do anything.
 local function raw(msgpack)
     local first = ffi.cast(bytes_t, msgpack)
     local tuple = C.lockstep_tuple_new(C.lockstep_default_format(), first, first + #msgpack)
     if tuple == nil then box.error() end
-    C.lockstep_tuple_ref(tuple)
-    return ffi.gc(ffi.cast(tuple_t, tuple), unref)
+    return ffi.cast(tuple_t, tuple)
 end
 
 local function stop(status, message) error({status = status, message = message or ''}) end
@@ -63,7 +61,7 @@ local function mirror(name)
     if m == nil or m.definition ~= definition then
         local format = definition[7]
         if not check_format(name, format) then return nil end
-        m = {definition = definition, fields = {}, key = key_names(space, format)}
+        m = {definition = definition, format = format, fields = {}, key = key_names(space, format)}
         for i, field in ipairs(format) do m.fields[i] = field.name end
         m.token = digest.md5_hex(space.id .. '\0' .. table.concat(m.fields, '\0'))
         known[name] = m
@@ -130,6 +128,15 @@ local function check_key(name, have, want)
     end
 end
 
+-- check_sharding keeps a process that was given no rule from moving the rows of
+-- one that was. Assumed is empty if the caller has a rule.
+local function check_sharding(name, format, assumed)
+    local stored = format[1] and format[1].lockstep_sharding
+    if stored and assumed ~= '' and stored:match('^(.*) over') ~= assumed:match('^(.*) over') then
+        refuse('space %s is sharded by %s; give this process the same model or shard_by', name, stored)
+    end
+end
+
 local function prepare_versions(name, fresh)
     local versions = box.space[VERSIONS .. name] or box.schema.space.create(VERSIONS .. name, {format = {
         {'id', 'string'}, {'version', 'unsigned'}, {'expires', 'unsigned'},
@@ -152,6 +159,7 @@ local function prepare(name, want)
     local format = space and definition_of(space)[7] or {}
     local marked = check_format(name, format)
     if space and space.index[0] then check_key(name, key_names(space, format), want.key) end
+    check_sharding(name, format, want.assumed)
     local changed = extend(name, format, want)
     prepare_versions(name, space == nil or not marked and (space.index[0] == nil or space:len() == 0))
     if space == nil then
@@ -247,10 +255,11 @@ function actions.apply(version, lifetime, groups)
     return box.atomic(apply, version, lifetime, groups)
 end
 
-function actions.fetch(name, key, keys)
+function actions.fetch(name, assumed, key, keys)
     local m, rows = mirror(name), {}
     if m == nil then return {rows = rows} end
     check_key(name, m.key, key)
+    check_sharding(name, m.format, assumed)
     for i, wanted in ipairs(keys) do
         local tuple = m.space:get(raw(wanted))
         if tuple then table.insert(rows, {i - 1, '', 0, tuple}) end
@@ -258,9 +267,10 @@ function actions.fetch(name, key, keys)
     return {fields = m.fields, rows = rows}
 end
 
-function actions.scan(name, owner, after)
+function actions.scan(name, assumed, owner, after)
     local m, rows, size = mirror(name), {}, 0
     if m == nil then return {rows = rows} end
+    check_sharding(name, m.format, assumed)
     local last
     for _, held in ipairs(m.versions:select(after, {iterator = 'GT', limit = PAGE_ROWS})) do
         local tuple = held[OWNER] == owner and m.space:get(raw(held[KEY]))
@@ -314,7 +324,7 @@ local function update(space, key, fills, rounds, bounds)
 end
 
 function actions.update(id, key, fills, rounds, bounds)
-    return box.atomic(update, box.space[id] or stop('stale'), raw(key), fills, rounds, bounds)
+    return box.atomic(update, box.space[id] or stop('stale'), box.tuple.new(raw(key)), fills, rounds, bounds)
 end
 
 return function(action, ...)

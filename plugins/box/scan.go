@@ -51,7 +51,7 @@ func (p *Plugin) Fetch(ctx context.Context, table *image.Table, keys []image.Key
 		}
 		pages := make([]page, t.shards)
 		err := p.cluster.onMasters(ctx, p.cluster.shards, func(conn *connection) error {
-			return conn.call(ctx, &pages[conn.Shard], "fetch", table.TargetName(), t.keyFields(), packed)
+			return conn.call(ctx, &pages[conn.Shard], "fetch", table.TargetName(), t.assumed, t.keyFields(), packed)
 		})
 		if err != nil {
 			return nil, named(err)
@@ -77,7 +77,7 @@ func (p *Plugin) Scan(ctx context.Context, table *image.Table, visit func([]sync
 		for after := ""; ; {
 			var found page
 			err := s.use(ctx, s.masters, func(conn *connection) error {
-				return conn.call(ctx, &found, "scan", table.TargetName(), table.String(), after)
+				return conn.call(ctx, &found, "scan", table.TargetName(), t.assumed, table.String(), after)
 			})
 			if err != nil {
 				return named(err)

@@ -82,7 +82,8 @@ func (p *Plugin) route(batch *sync.Batch) ([][]*share, error) {
 		t, repair := plan[0][i].target, batch.Cause == sync.Repair
 
 		// A repair's delete has only the key, which may not tell the shard.
-		home, err := AllShards, error(nil)
+		var err error
+		home := AllShards
 		if t.keyDecidesShard || !repair || !write.Delete {
 			if home, err = t.shardOf(write.Row); err != nil {
 				return nil, err

@@ -19,6 +19,8 @@ type target struct {
 	indexes  []index
 	sharding sharding
 	shards   int
+	// assumed describes sharding if that is only the default, and could matter.
+	assumed string
 	// shardColumns are the columns that sharding reads.
 	shardColumns []int
 	// keyDecidesShard means that a row never moves.
@@ -31,6 +33,9 @@ func (p *Plugin) targetOf(table *image.Table) (*target, error) {
 		t.sharding, t.indexes = model.sharding, model.indexes[1:]
 	} else if t.sharding.fields = p.shardBy[table.TargetName()]; t.sharding.fields == nil {
 		t.sharding.fields = t.keyFields()[:len(table.Key)]
+		if t.shards > 1 {
+			t.assumed = t.sharding.describe(t.shards)
+		}
 	}
 	for _, field := range t.sharding.fields {
 		column, err := columnNamed(table, field)
@@ -126,7 +131,10 @@ func (t *target) place(ctx context.Context, conn *connection) (*placement, error
 		Token  string   `msgpack:"token"`
 		Fields []string `msgpack:"fields"`
 	}
-	want := map[string]any{"fields": fields, "key": t.keyFields(), "indexes": indexes, "sharding": t.sharding.describe(t.shards)}
+	want := map[string]any{
+		"fields": fields, "key": t.keyFields(), "indexes": indexes,
+		"sharding": t.sharding.describe(t.shards), "assumed": t.assumed,
+	}
 	if err := conn.call(ctx, &answer, "prepare", t.TargetName(), want); err != nil {
 		return nil, fmt.Errorf("preparing space %s: %w", t.TargetName(), err)
 	}
