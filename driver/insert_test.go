@@ -65,6 +65,12 @@ func TestInsert(t *testing.T) {
 			"INSERT INTO log (v) VALUES (1), (2)", "INSERT INTO log VALUES ()",
 			"INSERT INTO shout VALUES ('a', RAND() * 9), ('b', 2)",
 		}},
+		{name: "padded CHAR keys", schema: []string{
+			"CREATE TABLE pad (k CHAR(6) PRIMARY KEY, v INT)", "INSERT INTO pad VALUES ('a', 1)",
+			"CREATE TABLE child (k CHAR(6) PRIMARY KEY, FOREIGN KEY (k) REFERENCES pad (k) ON DELETE CASCADE)", "INSERT INTO child VALUES ('a')",
+		}, steps: []any{
+			"SET sql_mode = 'PAD_CHAR_TO_FULL_LENGTH'", "UPDATE pad SET v = 2 LIMIT 1", "INSERT INTO pad VALUES ('b', 1), ('é ', 1)", "DELETE FROM pad WHERE v = 2",
+		}},
 		{name: "NULL into NOT NULL", schema: []string{
 			"CREATE TABLE lax (id INT AUTO_INCREMENT PRIMARY KEY, n INT NOT NULL DEFAULT 5, s CHAR(1) NOT NULL, d DATE NOT NULL)",
 		}, steps: []any{
@@ -101,6 +107,11 @@ func TestInsert(t *testing.T) {
 			"INSERT INTO acct (id) VALUES (2),(3) ON DUPLICATE KEY UPDATE id = 5",
 			"INSERT INTO acct (id, n) SELECT id + 1, 100 FROM (SELECT id FROM acct) s ORDER BY id ON DUPLICATE KEY UPDATE n = VALUES(n)",
 			"INSERT INTO acct (id) SELECT k FROM (SELECT 2 AS k, 55 AS m UNION SELECT 30, 66) s ON DUPLICATE KEY UPDATE n = s.m + m",
+		}},
+		{name: "upsert on the key alone", schema: []string{"CREATE TABLE kv (k VARCHAR(3) PRIMARY KEY, v INT)", "INSERT INTO kv VALUES ('bob', 1)"}, steps: []any{
+			"INSERT INTO kv VALUES ('z', 1), ('BOB', 2), ('a', 3) ON DUPLICATE KEY UPDATE v = VALUES(v)",
+			"INSERT INTO kv VALUES ('n', 1), ('N', 2), ('a', 3), ('a', 4) ON DUPLICATE KEY UPDATE v = VALUES(v)",
+			"SET sql_mode = ''", "INSERT INTO kv VALUES ('bobby', 5), ('cut off', 6) ON DUPLICATE KEY UPDATE v = VALUES(v)",
 		}},
 		{name: "upsert with ids", schema: lines, steps: []any{
 			"INSERT INTO line (tag) VALUES ('a'),('b') ON DUPLICATE KEY UPDATE v = v + 1",
@@ -140,6 +151,7 @@ func TestInsert(t *testing.T) {
 			"INSERT INTO item (id) SELECT id FROM u_other WHERE FALSE",
 			"INSERT INTO item (id, grp) SELECT id + 400, 1 / 0 FROM u_other", onMySQL("INSERT INTO item (id) SELECT 1, 2"),
 			with("INSERT INTO item (id, name) SELECT id + ?, ? FROM u_other", 500, "p"),
+			with("INSERT INTO wide (id, bin, y, l) SELECT id + 20, ?, 0x32, ? AS word FROM wide HAVING word <> ''", []byte{0xff, 0}, "w"),
 			"DELETE FROM item WHERE id >= 1000 ORDER BY id LIMIT 940",
 			"INSERT INTO line (v) SELECT id FROM u_other ORDER BY id DESC",
 		}},

@@ -172,7 +172,10 @@ func TestDeadlockFailsTheTransaction(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			w.must(heavy, "UPDATE step SET n = 9 WHERE id IN (2, 3, 4, 5)")
+			defer func() { _ = heavy.Rollback() }()
+			for id := 2; id <= 5; id++ {
+				w.must(heavy, "UPDATE step SET n = 9 WHERE id = ?", id)
+			}
 			var wg stdsync.WaitGroup
 			wg.Go(func() {
 				_, _ = heavy.Exec("UPDATE step SET n = 9 WHERE id = 1")

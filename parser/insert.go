@@ -14,11 +14,19 @@ type Insertion struct {
 	Query Span
 	// SelectListEnd is where the query's select list ends, if it is a plain SELECT.
 	SelectListEnd int
+	// SelectList holds the items of such a query, unless one of them is a star.
+	SelectList []SelectItem
 	// SortsWithoutLimit marks a query that ends in ORDER BY.
 	SortsWithoutLimit bool
 	// SourceColumns holds the words in ON DUPLICATE KEY UPDATE that could be
 	// columns of the query's tables.
 	SourceColumns []Column
+}
+
+// SelectItem is one item of a select list. Only a single value is told apart from its alias.
+type SelectItem struct {
+	Expr
+	Aliased bool
 }
 
 func (p phrase) insert(w *Write, params []Param) bool {
@@ -62,7 +70,7 @@ func (p phrase) insert(w *Write, params []Param) bool {
 	case source.is(end, "SET"):
 		return w.Columns == nil && source.from(end+1).rowAlias(w).setRow(w, params)
 	case source.is(end, "SELECT", "WITH", "TABLE") || source.opensQuery(end):
-		source.query(w, p.from(duplicate+4))
+		source.query(w, p.from(duplicate+4), params)
 		return true
 	}
 	return false
@@ -109,7 +117,7 @@ func (p phrase) setRow(w *Write, params []Param) bool {
 	return row != nil
 }
 
-func (p phrase) query(w *Write, assignments phrase) {
+func (p phrase) query(w *Write, assignments phrase, params []Param) {
 	w.Query = p.span()
 	w.ShareLocks = p.queryLocks(nil)
 	w.SortsWithoutLimit = p.has("ORDER") && !p.has("LIMIT", "FETCH", "FOR", "LOCK")
@@ -117,7 +125,8 @@ func (p phrase) query(w *Write, assignments phrase) {
 		p = p.inside(p.lo)
 	}
 	if body := p.from(p.pastWith()); body.is(body.lo, "SELECT") && !body.has("UNION", "EXCEPT", "INTERSECT") {
-		w.SelectListEnd = body.cut(body.lo, body.find("FROM", "WHERE", "LIMIT")).span().End
+		list := body.cut(body.lo, body.find("FROM", "WHERE", "LIMIT"))
+		w.SelectListEnd, w.SelectList = list.span().End, list.from(list.past(list.lo, "SELECT", "ALL", "DISTINCT")).selectList(params)
 	}
 	for item := range assignments.items {
 		_, at := item.column(item.lo)
@@ -134,6 +143,24 @@ func (p phrase) query(w *Write, assignments phrase) {
 			}
 		}
 	}
+}
+
+func (p phrase) selectList(params []Param) []SelectItem {
+	var list []SelectItem
+	for item := range p.items {
+		if item.symbol(item.hi-1, '*') {
+			return nil
+		}
+		value := item.cut(item.lo, item.find("AS"))
+		if value.hi == item.lo+2 && item.isIdentifier(item.lo+1) && (item.kind(item.lo) == paramToken || item.kind(item.lo) == numberToken) {
+			value.hi--
+		}
+		e := value.expr()
+		if list = append(list, SelectItem{e, value.hi < item.hi}); e.Form == Placeholder && params != nil {
+			params[e.Param].Stored, params[e.Param].Cell = true, len(list)
+		}
+	}
+	return list
 }
 
 var units = words(`MICROSECOND SECOND MINUTE HOUR DAY WEEK MONTH QUARTER YEAR SECOND_MICROSECOND MINUTE_MICROSECOND

@@ -60,6 +60,8 @@ func (in *insertion) cell(n, i int, c *catalog.Column) cell {
 	value := cell{parser.Expr{Form: parser.Default}, "DEFAULT"}
 	switch {
 	case i < 0 || i >= in.listed:
+	case in.selected != nil && in.isGiven(i):
+		return cell{Expr: in.SelectList[i].Expr}
 	case in.selected != nil:
 		return cell{parser.Expr{Form: parser.Constant}, in.selected[n][i]}
 	case in.Rows[n][i].Form != parser.Default:

@@ -66,6 +66,8 @@ type run struct {
 	outcome wire.Outcome
 	// generated marks a reportedID that turned out to be the server's choice.
 	generated bool
+	// ahead holds the rows of an upsert, if they were read in its own packet.
+	ahead *rowSet
 }
 
 func (s *statement) insert() error {
@@ -176,9 +178,10 @@ func (in *insertion) divide(rows []row, singly bool) []run {
 	}
 	mixes := !singly && !in.rowByRow && in.mixesSafely(rows)
 	var runs []run
-	start, size := 0, 0
+	start, size, given := 0, 0, in.givenBytes()
 	for i := 1; i <= len(rows); i++ {
 		if in.selected != nil {
+			size += given
 			for _, literal := range in.selected[rows[i-1].n] {
 				size += len(literal) + 1
 			}

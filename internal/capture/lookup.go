@@ -19,7 +19,7 @@ func (in *insertion) queueLookup(rows []row) *rowSet {
 	for chunk := range slices.Chunk(rows, catalog.MaxLookup) {
 		in.sql.Write("SELECT ", in.t.SelectList, " FROM ", in.t.ByKey, " WHERE ")
 		catalog.WriteMatch(func(sql string) { in.sql.Write(sql) }, "", in.t.Key, len(chunk),
-			func(i, member int) { in.writeKeyTerm(chunk[i], member) })
+			func(i, member int) { in.padded(in.t.Key[member], func() { in.writeKeyTerm(chunk[i], member) }) })
 		in.sql.Write(forUpdate).Rows(found.visit)
 	}
 	return found

@@ -86,10 +86,34 @@ func (in *insertion) materialize() error {
 	return in.flush()
 }
 
+// isGiven reports whether item i of the select list is an argument or a literal.
+// It goes into each row as written, since its type depends on the column it fills.
+func (in *insertion) isGiven(i int) bool {
+	return i < len(in.SelectList) && (in.SelectList[i].Form == parser.Placeholder || in.SelectList[i].Form == parser.Constant)
+}
+
+// givenBytes is the most that those items add to the text of a row.
+func (in *insertion) givenBytes() (size int) {
+	for i, item := range in.SelectList {
+		if !in.isGiven(i) {
+			continue
+		}
+		if size += item.End - item.Start + 16; item.Form == parser.Placeholder {
+			size += 2 * len(image.Text(in.Args[item.Param].Value))
+		}
+	}
+	return size
+}
+
 // queryEdits locks the query as the INSERT would, and adds the columns that ON
 // DUPLICATE KEY UPDATE reads from it.
 func (in *insertion) queryEdits() ([]parser.Edit, error) {
 	var edits []parser.Edit
+	for i, item := range in.SelectList {
+		if in.isGiven(i) && !item.Aliased { // the query may read an alias
+			edits = append(edits, parser.Edit{Span: item.Span, Text: "NULL"})
+		}
+	}
 	for _, column := range in.SourceColumns {
 		if in.t.Column(column.Name) != nil && (column.Of.Table == "" || in.Tables[0].Answers(column.Of)) {
 			continue

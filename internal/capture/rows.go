@@ -78,8 +78,21 @@ func (r *rowSet) find(key catalog.Record) catalog.Record {
 // whose own columns may be others.
 func (s *statement) match(qualifier string, columns, own []*catalog.Column, records []catalog.Record) {
 	catalog.WriteMatch(func(sql string) { s.sql.Write(sql) }, qualifier, columns, len(records), func(i, member int) {
-		s.sql.Text = columns[member].AppendLiteral(s.sql.Text, records[i][own[member].Slot])
+		c := columns[member]
+		s.padded(c, func() { s.sql.Text = c.AppendLiteral(s.sql.Text, records[i][own[member].Slot]) })
 	})
+}
+
+// padded writes a value to compare a column with. Under PAD_CHAR_TO_FULL_LENGTH
+// a CHAR equals only a value of its full length.
+func (s *statement) padded(c *catalog.Column, write func()) {
+	if c.Type != "char" || !s.conn.Session.PadsChar {
+		write()
+		return
+	}
+	s.sql.Write("RPAD(", c.CoercePrefix)
+	write()
+	s.sql.Write(c.CoerceSuffix, ",").Number(c.Length).Write(",' ')")
 }
 
 // queueByKey queues a read of the rows that have the keys of the given records.

@@ -40,8 +40,11 @@ func (in *insertion) upsert(rows []row) error {
 		}
 		in.tally(r, inserted, in.Returning.Empty() && (in.t.Auto != nil || in.SetsInsertID))
 
-		found := in.queueLookup(inserted)
 		entries := firstCollisions(collisions)
+		if in.emitFoundAhead(r, entries) {
+			continue
+		}
+		found := in.queueLookup(inserted)
 		if len(r.rows) > 1 && slices.ContainsFunc(collisions, func(c collision) bool { return !sameKey(in.t, c.before, c.expected) }) {
 			in.rowByRow = true // a later row may have met this one under its new key, or taken its old one
 			return errAgain
@@ -58,6 +61,42 @@ func (in *insertion) upsert(rows []row) error {
 		in.updated = append(in.updated, entries...)
 	}
 	return nil
+}
+
+// meetsOwnKeys reports whether every row of a run will stand under its own key
+// afterwards, inserted or updated. Reading those keys then locks no gap, so the
+// read need not wait for the tape.
+func (in *insertion) meetsOwnKeys(r *run, moves bool) bool {
+	return in.Verb == parser.Insert && !in.Ignore && !moves && in.uniqueKeys() == 1 &&
+		!slices.ContainsFunc(r.rows, func(r row) bool { return r.id == generatedID || r.id == reportedID })
+}
+
+// emitFoundAhead reports false unless the read found each row under a key of its own.
+func (in *insertion) emitFoundAhead(r *run, entries []*entry) bool {
+	if r.ahead == nil || len(r.ahead.records) != len(r.rows) {
+		return false
+	}
+	old := in.newSet(in.t)
+	for _, e := range entries {
+		if e.after = r.ahead.find(e.before); e.after == nil {
+			return false
+		}
+		old.records = append(old.records, e.before)
+	}
+	for _, record := range r.ahead.records {
+		in.emit(in.t, old.find(record), record)
+	}
+	in.updated = append(in.updated, entries...)
+	return true
+}
+
+func (in *insertion) uniqueKeys() (n int) {
+	for _, index := range in.t.Indexes {
+		if index.Unique {
+			n++
+		}
+	}
+	return n
 }
 
 // upsertMoves reports whether new keys go on the tape.
@@ -111,7 +150,9 @@ func (in *insertion) collide(r *run, how sending, moves bool) (inserted []row, c
 		tape.record(qualifier, carrier, func() { tape.key(in.t, qualifier) })
 	}
 	in.endWrite(&r.outcome, in.t.Auto != nil && in.Verb == parser.Insert || in.needsReply(r))
-	in.queueOrigin(r)
+	if in.queueOrigin(r); in.meetsOwnKeys(r, moves) {
+		r.ahead = in.queueLookup(r.rows)
+	}
 	if err := tape.play(); err != nil {
 		return nil, nil, err
 	}
@@ -190,13 +231,7 @@ func (in *insertion) replace(rows []row) error {
 	if err != nil {
 		return err
 	}
-	uniques := 0
-	for _, index := range in.t.Indexes {
-		if index.Unique {
-			uniques++
-		}
-	}
-	numbered := -1
+	uniques, numbered := in.uniqueKeys(), -1
 	if len(rows) > 1 && uniques == 1 && !in.triggers.Any && !cascadesDeletes(references) && (in.t.Auto == nil || slices.Contains(in.t.Key, in.t.Auto)) {
 		numbered = in.numberedCell(rows)
 	}

@@ -21,9 +21,9 @@ type Session struct {
 	Isolation string
 	// Chains and Releases give the completion_type.
 	Chains, Releases bool
-	// Strict and KeepsZero come from the sql_mode, the latter from NO_AUTO_VALUE_ON_ZERO.
-	Strict, KeepsZero bool
-	ForeignKeyChecks  bool
+	// These come from the sql_mode: STRICT_…, NO_AUTO_VALUE_ON_ZERO and PAD_CHAR_TO_FULL_LENGTH.
+	Strict, KeepsZero, PadsChar bool
+	ForeignKeyChecks            bool
 	// OwnClock is set once the application has set the session's timestamp.
 	OwnClock  bool
 	MaxPacket int
@@ -53,6 +53,7 @@ func (c *Conn) Refresh(ctx context.Context) error {
 			UTF8: strings.HasPrefix(charset, "utf8") || charset == "binary", FullUTF8: charset == "utf8mb4" && Text(row[4]) == charset,
 			Chains: completion == "CHAIN", Releases: completion == "RELEASE",
 			Strict: strings.Contains(mode, "STRICT_"), KeepsZero: strings.Contains(mode, "NO_AUTO_VALUE_ON_ZERO"),
+			PadsChar:   strings.Contains(mode, "PAD_CHAR_TO_FULL_LENGTH"),
 			Autocommit: Integer(row[6]) == 1, ForeignKeyChecks: Integer(row[7]) == 1,
 			MaxPacket: int(Integer(row[8])), maxPrepared: int(Integer(row[9])), Isolation: Text(row[10]), OwnClock: before.OwnClock,
 		}
