@@ -113,6 +113,16 @@ func TestInsert(t *testing.T) {
 			"INSERT INTO kv VALUES ('n', 1), ('N', 2), ('a', 3), ('a', 4) ON DUPLICATE KEY UPDATE v = VALUES(v)",
 			"SET sql_mode = ''", "INSERT INTO kv VALUES ('bobby', 5), ('cut off', 6) ON DUPLICATE KEY UPDATE v = VALUES(v)",
 		}},
+		{name: "upsert of large columns", schema: []string{
+			"CREATE TABLE page (id INT AUTO_INCREMENT PRIMARY KEY, body LONGTEXT)", "CREATE TABLE doc (id INT PRIMARY KEY, body JSON)",
+			"INSERT INTO page VALUES (1, 'two')", `INSERT INTO doc VALUES (1, '"two"')`,
+		}, steps: []any{
+			"INSERT INTO page VALUES (1, 'second') ON DUPLICATE KEY UPDATE body = VALUES(body)",
+			"INSERT INTO page VALUES (1, 'second') ON DUPLICATE KEY UPDATE body = VALUES(body)",
+			"INSERT INTO page VALUES (NULL, 'new'), (1, 'third'), (NULL, 'newer') ON DUPLICATE KEY UPDATE body = VALUES(body)",
+			`INSERT INTO doc VALUES (1, '"second"') ON DUPLICATE KEY UPDATE body = VALUES(body)`,
+			"UPDATE page SET body = CONCAT('the ', body) LIMIT 2", "REPLACE INTO page VALUES (1, 'replaced')",
+		}},
 		{name: "upsert with ids", schema: lines, steps: []any{
 			"INSERT INTO line (tag) VALUES ('a'),('b') ON DUPLICATE KEY UPDATE v = v + 1",
 			"INSERT INTO line (id, v) VALUES (1,6) ON DUPLICATE KEY UPDATE v = VALUES(v), id = LAST_INSERT_ID(line.id)",

@@ -244,7 +244,7 @@ func (s *statement) carrier(t *catalog.Table) (*catalog.Column, error) {
 	var best *catalog.Column
 	bestScore := -1
 	for _, c := range t.Columns {
-		if c.Generated || c.OnUpdate {
+		if c.Generated || c.OnUpdate || s.Verb == parser.Insert && len(s.Assignments) > 0 && sharesBuffer(c) {
 			continue
 		}
 		score := 0
@@ -275,9 +275,15 @@ func (s *statement) carrier(t *catalog.Table) (*catalog.Column, error) {
 		}
 	}
 	if best == nil {
-		return nil, Refuse("every column of %s is generated or set ON UPDATE; choose its rows by a plain condition", t.Name)
+		return nil, Refuse("every column of %s is generated, set ON UPDATE or a BLOB; choose its rows by a plain condition, or add a column of another kind", t.Name)
 	}
 	return best, nil
+}
+
+// sharesBuffer reports whether assigning the column in an upsert can overwrite
+// what VALUES() later reads for it.
+func sharesBuffer(c *catalog.Column) bool {
+	return c.Kind == image.KindJSON || c.Kind == image.KindGeometry || c.Type == "vector" || strings.HasSuffix(c.Type, "text") || strings.HasSuffix(c.Type, "blob")
 }
 
 // mayAssignKey reports whether the server lets a key column be set to itself
