@@ -137,6 +137,7 @@ func TestBadOptions(t *testing.T) {
 		"no case matches": {cases: "updat"},
 		"-cases:":         {cases: "("},
 		"-rows must be":   {cases: everyCase, rows: 10, duration: time.Second},
+		"must begin with": {cases: everyCase, rows: minRows, duration: time.Second, database: "shop"},
 		"a whole run":     {cases: "update", rows: minRows, duration: time.Second, write: true},
 	} {
 		if err := run(context.Background(), o, io.Discard); err == nil || !strings.Contains(err.Error(), complaint) {

@@ -35,8 +35,10 @@ func serverAddress(variable string) (string, error) {
 	return value, nil
 }
 
+const namePrefix = "bench_"
+
 // freshName returns a name for a database, index or collection of one run.
-func freshName() string { return "bench_" + strings.ToLower(rand.Text()[:12]) }
+func freshName() string { return namePrefix + strings.ToLower(rand.Text()[:12]) }
 
 func openLab(ctx context.Context, o options) (*lab, error) {
 	dsn, err := serverAddress("LOCKSTEP_TEST_MYSQL")

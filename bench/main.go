@@ -13,6 +13,7 @@ import (
 	"os/signal"
 	"regexp"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 )
@@ -43,7 +44,7 @@ func main() {
 	flag.BoolVar(&o.list, "list", false, "list the cases and exit")
 	flag.DurationVar(&o.duration, "duration", defaultDuration, "time for each case; slow cases take a multiple")
 	flag.IntVar(&o.rows, "rows", defaultRows, "rows in the main table; the others are in proportion")
-	flag.StringVar(&o.database, "database", "", "keep the tables in the database of this `name`, for the next run")
+	flag.StringVar(&o.database, "database", "", "keep the tables in the database of this `name` (bench_…), for the next run")
 	flag.BoolVar(&o.loopback, "loopback", false, "leave the link out of every case")
 	flag.StringVar(&o.only, "only", "", "run just the variant of this `name`, for a clean profile")
 	flag.StringVar(&o.cpuProfile, "cpuprofile", "", "write a CPU profile, labelled by case, to this `file`")
@@ -115,6 +116,8 @@ func (o options) check() error {
 	switch {
 	case o.rows < minRows || o.duration <= 0:
 		return fmt.Errorf("-rows must be at least %d, and -duration positive", minRows)
+	case o.database != "" && !strings.HasPrefix(o.database, namePrefix):
+		return fmt.Errorf("-database must begin with %s, as tables in it are dropped", namePrefix)
 	case !o.write:
 		return nil
 	case o.cases != everyCase || o.only != "" || o.loopback || o.cpuProfile != "" || o.allocProfile != "":
