@@ -189,18 +189,17 @@ func TestAccountNeedsOnlyInsertOnceTheTableExists(t *testing.T) {
 	config := d.Config()
 	config.User, config.Passwd = d.Name, "not a secret"
 	d.Exec(t, "CREATE USER "+d.Name+" IDENTIFIED BY 'not a secret'",
-		"GRANT SELECT, INSERT, TRIGGER ON "+d.Name+".* TO "+d.Name)
+		"GRANT INSERT, TRIGGER ON "+d.Name+".* TO "+d.Name, "GRANT SELECT, UPDATE ON item TO "+d.Name)
 	t.Cleanup(func() { d.Exec(t, "DROP USER "+d.Name) })
 	db := sql.OpenDB(Must(driver.NewConnector(config, audit.New(), driver.Config{Tables: map[string]driver.Rule{"item": {}}})))
 	defer db.Close()
-	d.Exec(t, "GRANT UPDATE ON item TO "+d.Name) // for locking reads
 	_, err := db.Exec("INSERT INTO item (id) VALUES (1)")
 	if err == nil || !strings.Contains(err.Error(), "\nCREATE TABLE") {
 		t.Fatalf("got %v, want the DDL", err)
 	}
 	d.Exec(t, err.Error()[strings.Index(err.Error(), "\nCREATE TABLE"):])
 	Must(db.Exec("INSERT INTO item (id) VALUES (1)"))
-	Equal(t, "entries", len(history(t, db, "item", 1)), 1)
+	Equal(t, "entries", len(history(t, d.Plain, "item", 1)), 1)
 }
 
 func TestUnreadableEntriesAreErrors(t *testing.T) {

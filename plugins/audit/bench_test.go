@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/lockstep-sql/lockstep/driver"
 	"github.com/lockstep-sql/lockstep/image"
@@ -32,21 +31,13 @@ func BenchmarkUpdate(b *testing.B) {
 				'triggered', NEW.id, NULL, 'update', NULL, NULL, 0, JSON_OBJECT('n', JSON_OBJECT('old', OLD.n, 'new', NEW.n)))`)
 			captured := sql.OpenDB(Must(driver.NewConnector(d.Config(), captureOnly{}, driver.Config{Tables: map[string]driver.Rule{"item": {}}})))
 			defer captured.Close()
-			ways := []struct {
-				name, table string
-				db          *sql.DB
-				spent       time.Duration
-			}{{"plain", "item", d.Plain, 0}, {"capture", "item", captured, 0}, {"audit", "item", audited, 0}, {"trigger", "triggered", d.Plain, 0}}
-			for b.Loop() {
-				for i, way := range ways {
-					began := time.Now()
-					Must(way.db.Exec("UPDATE "+way.table+" SET n = n + 1 WHERE id <= ?", rows))
-					ways[i].spent += time.Since(began)
-				}
+			update := func(db *sql.DB, table string) func() {
+				return func() { Must(db.Exec("UPDATE "+table+" SET n = n + 1 WHERE id <= ?", rows)) }
 			}
-			for _, way := range ways {
-				b.ReportMetric(way.spent.Seconds()*1000/float64(b.N), way.name+"-ms")
-			}
+			TakeTurns(b, 1, map[string]func(){
+				"plain": update(d.Plain, "item"), "capture": update(captured, "item"),
+				"audit": update(audited, "item"), "trigger": update(d.Plain, "triggered"),
+			})
 		})
 	}
 }

@@ -29,75 +29,69 @@ func benchPiece(b *testing.B, config cache.Config) *cache.Piece[benchArgs, strin
 	}))
 }
 
-// scattered visits all of a power of two of keys, out of order.
-func scattered(i, keys int) benchArgs { return benchArgs{i * 7919 & (keys - 1), "profile"} }
-
-// BenchmarkMemoryHit compares a hit with one in otter itself, with and without an expiry.
-func BenchmarkMemoryHit(b *testing.B) {
-	for _, keys := range []int{1 << 10, 1 << 17} {
-		for name, expiry := range map[string]otter.ExpiryCalculator[benchArgs, string]{
-			"otter": nil, "otter-expiring": otter.ExpiryWriting[benchArgs, string](time.Hour),
-		} {
-			b.Run(fmt.Sprintf("keys=%d/%s", keys, name), func(b *testing.B) {
-				bare := otter.Must(&otter.Options[benchArgs, string]{MaximumSize: 2 * keys, ExpiryCalculator: expiry})
-				defer bare.StopAllGoroutines()
-				for i := range keys {
-					bare.Set(scattered(i, keys), "value")
-				}
-				runtime.GC()
-				for i := 0; b.Loop(); i++ {
-					if value, _ := bare.GetIfPresent(scattered(i, keys)); value != "value" {
-						b.Fatal("a miss")
-					}
-				}
-			})
+// visits returns a turn of gets that goes through a power of two of keys, out of order.
+func visits(keys, gets int, get func(benchArgs) string) func() {
+	next := 0
+	return func() {
+		for range gets {
+			if next++; get(benchArgs{next * 7919 & (keys - 1), "profile"}) != "value" {
+				panic("a miss")
+			}
 		}
-		b.Run(fmt.Sprintf("keys=%d/piece", keys), func(b *testing.B) {
-			benchHits(b, benchPiece(b, cache.Config{SectorConfig: cache.SectorConfig{MaxEntries: 2 * keys}}), keys)
-		})
 	}
 }
 
-func benchHits(b *testing.B, piece *cache.Piece[benchArgs, string], keys int) {
-	ctx := b.Context()
-	for i := range keys {
-		Must(piece.Get(ctx, scattered(i, keys)))
+// pieceHits fills a piece, and checks in the end that it has loaded nothing since.
+func pieceHits(b *testing.B, config cache.Config, keys, gets int) func() {
+	piece, ctx := benchPiece(b, config), b.Context()
+	get := func(args benchArgs) string { return Must(piece.Get(ctx, args)) }
+	visits(keys, keys, get)()
+	b.Cleanup(func() { Equal(b, "Loads", piece.Stats().Loads, uint64(keys)) })
+	return visits(keys, gets, get)
+}
+
+// BenchmarkMemoryHit compares a hit with one in otter itself, with and without an expiry.
+func BenchmarkMemoryHit(b *testing.B) {
+	const gets = 4096
+	for _, keys := range []int{1 << 10, 1 << 17} {
+		b.Run(fmt.Sprint("keys=", keys), func(b *testing.B) {
+			bareHits := func(expiry otter.ExpiryCalculator[benchArgs, string]) func() {
+				bare := otter.Must(&otter.Options[benchArgs, string]{MaximumSize: 2 * keys, ExpiryCalculator: expiry})
+				b.Cleanup(func() { bare.StopAllGoroutines() })
+				visits(keys, keys, func(args benchArgs) string { value, _ := bare.Set(args, "value"); return value })()
+				return visits(keys, gets, func(args benchArgs) string { value, _ := bare.GetIfPresent(args); return value })
+			}
+			ways := map[string]func(){
+				"otter":          bareHits(nil),
+				"otter-expiring": bareHits(otter.ExpiryWriting[benchArgs, string](time.Hour)),
+				"piece":          pieceHits(b, cache.Config{SectorConfig: cache.SectorConfig{MaxEntries: 2 * keys}}, keys, gets),
+			}
+			runtime.GC()
+			TakeTurns(b, gets, ways)
+		})
 	}
-	runtime.GC()
-	b.ReportAllocs()
-	for i := 0; b.Loop(); i++ {
-		if value, _ := piece.Get(ctx, scattered(i, keys)); value != "value" {
-			b.Fatal("a wrong value")
-		}
-	}
-	Equal(b, "Loads", piece.Stats().Loads, uint64(keys))
 }
 
 // BenchmarkRedisHit compares a hit with a bare GET.
 func BenchmarkRedisHit(b *testing.B) {
 	const keys = 1 << 10
-	b.Run("GET", func(b *testing.B) {
-		client := goredis.NewClient(Must(goredis.ParseURL(testserver.Env(b, "LOCKSTEP_TEST_REDIS"))))
-		defer client.Close()
-		prefix := testserver.Name()
-		for i := range keys {
-			Check(client.Set(b.Context(), prefix+strconv.Itoa(i), "value", 10*time.Minute).Err())
-		}
-		for i := 0; b.Loop(); i++ {
-			Check(client.Get(b.Context(), prefix+strconv.Itoa(i%keys)).Err())
-		}
+	client := goredis.NewClient(Must(goredis.ParseURL(testserver.Env(b, "LOCKSTEP_TEST_REDIS"))))
+	defer client.Close()
+	prefix := testserver.Name()
+	for i := range keys {
+		Check(client.Set(b.Context(), prefix+strconv.Itoa(i), "value", 10*time.Minute).Err())
+	}
+	TakeTurns(b, 1, map[string]func(){
+		"GET":   visits(keys, 1, func(args benchArgs) string { return client.Get(b.Context(), prefix+strconv.Itoa(args.UserID)).Val() }),
+		"piece": pieceHits(b, inStore(redisURL(b)), keys, 1),
 	})
-	b.Run("piece", func(b *testing.B) { benchHits(b, benchPiece(b, inStore(redisURL(b))), keys) })
 }
 
 // BenchmarkMiss times a miss apart from its Load.
 func BenchmarkMiss(b *testing.B) {
-	for name, url := range map[string]func(testing.TB) string{"memory": func(testing.TB) string { return "memory" }, "redis": redisURL} {
-		b.Run(name, func(b *testing.B) {
-			piece := benchPiece(b, inStore(url(b)))
-			for i := 0; b.Loop(); i++ {
-				Must(piece.Get(b.Context(), benchArgs{UserID: i}))
-			}
-		})
+	misses := func(store string) func() {
+		piece, next := benchPiece(b, inStore(store)), 0
+		return func() { next++; Must(piece.Get(b.Context(), benchArgs{UserID: next})) }
 	}
+	TakeTurns(b, 1, map[string]func(){"memory": misses("memory"), "redis": misses(redisURL(b))})
 }

@@ -270,23 +270,15 @@ tables:
 func BenchmarkCommit(b *testing.B) {
 	d := counterDatabase(b)
 	nothing := sync.Func(func(context.Context, *sync.Batch) error { return nil })
-	dbs := map[string]*sql.DB{
-		"nothing": sql.OpenDB(Must(driver.NewConnector(d.Config(), nothing, driver.Config{Tables: map[string]driver.Rule{"counter": {}}}))),
+	update := func(db *sql.DB) func() {
+		return func() { Must(db.Exec("UPDATE counter SET n = n + 1 WHERE id = ?", 1)) }
 	}
-	defer dbs["nothing"].Close()
+	uncached := sql.OpenDB(Must(driver.NewConnector(d.Config(), nothing, driver.Config{Tables: map[string]driver.Rule{"counter": {}}})))
+	defer uncached.Close()
+	ways := map[string]func(){"nothing": update(uncached)}
 	for name, store := range map[string]string{"memory": "memory", "redis": redisURL(b)} {
 		a := appWith(b, d, Must(cache.New(inStore(store))))
-		_, _, _, dbs[name] = a.byID(), a.byName(), a.total(), a.DB
+		_, _, _, ways[name] = a.byID(), a.byName(), a.total(), update(a.DB)
 	}
-	spent := map[string]time.Duration{}
-	for b.Loop() {
-		for name, db := range dbs {
-			began := time.Now()
-			Must(db.Exec("UPDATE counter SET n = n + 1 WHERE id = ?", 1))
-			spent[name] += time.Since(began)
-		}
-	}
-	for name, total := range spent {
-		b.ReportMetric(total.Seconds()*1000/float64(b.N), name+"-ms")
-	}
+	TakeTurns(b, 1, ways)
 }
