@@ -43,6 +43,7 @@ func (o outbox) SyncTx(ctx context.Context, tx sync.Tx, batch *sync.Batch) error
 func TestCommitSequence(t *testing.T) {
 	w := newWorld(t)
 	w.Exec(t, "CREATE TABLE outbox (version BIGINT PRIMARY KEY)")
+	w.pace.grace = time.Hour // however slow the machine, nothing is taken for abandoned
 	var steps []string
 	note := func(step string) func(context.Context, *sync.Batch) error {
 		return func(_ context.Context, batch *sync.Batch) error {
@@ -70,6 +71,7 @@ func TestRefusalIsUndoneUnderTheLocks(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
+			w.pace.grace = time.Hour
 			healthy, refreshed := &mirror{}, ""
 			w.sink.setHook(func(_ context.Context, batch *sync.Batch) error {
 				if !w.isLocked(1) {
@@ -347,7 +349,7 @@ func TestEachPluginStartsOnce(t *testing.T) {
 
 func TestCloseWaitsForCommitsAndTidies(t *testing.T) {
 	w := newWorld(t)
-	w.pace.tidy = time.Hour
+	w.pace.tidy, w.pace.grace = time.Hour, time.Hour
 	p := w.start(Options{})
 	first, second, closed := p.insert("t", "a", 1), p.insert("t", "a", 2), make(chan error, 1)
 	w.sink.onCommit(func(context.Context, *sync.Batch) error {

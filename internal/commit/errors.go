@@ -47,7 +47,7 @@ type finalError struct{ err error }
 func (e *finalError) Error() string { return e.err.Error() }
 
 func (e *finalError) Is(target error) bool {
-	return target != sqldriver.ErrBadConn && errors.Is(e.err, target) //nolint:errorlint // target is compared, as errors.Is does
+	return target != sqldriver.ErrBadConn && errors.Is(e.err, target)
 }
 
 func (e *finalError) As(target any) bool { return errors.As(e.err, target) }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
@@ -20,6 +21,7 @@ func TestSpans(t *testing.T) {
 		t.Run(fmt.Sprint("provider given: ", given), func(t *testing.T) {
 			w, recorder := newWorld(t), tracetest.NewSpanRecorder()
 			provider := sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(recorder))
+			w.pace.grace = time.Hour
 			var opts Options
 			ctx := t.Context()
 			if given {
@@ -51,6 +53,7 @@ func TestMetrics(t *testing.T) {
 	w.Exec(t, "CREATE TABLE gone LIKE t")
 	w.crash(hasty, "gone", 1)
 	w.Exec(t, "DROP TABLE gone")
+	w.pace.grace = time.Hour
 	p := w.start(Options{MeterProvider: sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader))})
 	must(t, p.commit(p.insert("t", "a", 1)))
 	must(t, p.commit(p.insert("t", "a", 2)))
