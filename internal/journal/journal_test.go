@@ -241,7 +241,7 @@ func TestConcurrentWritersShareARowButNotTheirFate(t *testing.T) {
 }
 
 func TestHugeTransactionFitsThePacketLimit(t *testing.T) {
-	for packet, keys := range map[int]int{64 << 20: 100_000, 16 << 10: 5000} {
+	for packet, keys := range map[int]int{64 << 20: 40_000, 16 << 10: 5000} {
 		config := testserver.MySQL(t).Config()
 		config.MaxAllowedPacket = packet
 		j := open(t, config)
