@@ -21,11 +21,13 @@ func (s side) equals(other side) bool {
 // knownDifference names the documented way in which lockstep differs from the
 // plain driver here, or returns "". Each is counted, and none concerns the images.
 func knownDifference(s step, before contents, ours, theirs side) string {
-	const idConflict = 1869
+	const overflow, idConflict = 1690, 1869
 	selects := slices.Contains(s.features, "INSERT SELECT")
 	switch {
 	case selects && ours.serverError() != 0 && theirs.serverError() != 0 && len(ours.rows.differences(theirs.rows)) == 0:
 		return "an INSERT … SELECT with two faults reports the other one"
+	case selects && (ours.serverError() == overflow) != (theirs.serverError() == overflow):
+		return "an INSERT … SELECT evaluates its select list for other rows than those it keeps"
 	case s.numbers == nil || s.numbers.auto == nil:
 		return ""
 	case theirs.serverError() == idConflict:
