@@ -33,6 +33,14 @@ func TestInsert(t *testing.T) {
 			"INSERT INTO line (id) VALUES (NULLIF(0, 0)), (NULLIF(0, 0))", "INSERT INTO line (id) VALUES (NULLIF(0, 0)), (20), (NULL)",
 			"REPLACE INTO line (id) VALUES (1), (30)", "INSERT INTO fired (id) SELECT id FROM line ORDER BY id",
 			"INSERT INTO line (id) SELECT 1 ON DUPLICATE KEY UPDATE v = 9", "INSERT IGNORE INTO checked VALUES (5, 1), (NULL, 0)",
+			"INSERT IGNORE INTO line (id, v) VALUES (NULL, LAST_INSERT_ID()), (7, 0)",
+			"INSERT INTO line (id) VALUES (1), (600) ON DUPLICATE KEY UPDATE id = LAST_INSERT_ID(id)",
+		}},
+		{name: "partitions and prefixes", schema: []string{
+			"CREATE TABLE part (a BIGINT, b BIGINT, PRIMARY KEY (a, b)) PARTITION BY KEY (a) PARTITIONS 2",
+			"CREATE TABLE stem (word VARCHAR(9), PRIMARY KEY (word(2)))", "INSERT INTO stem VALUES ('bob')",
+		}, steps: []any{
+			with("INSERT INTO part VALUES (5, -9), (?, ?)", 7, "1.0"), "REPLACE INTO stem VALUES ('bobby'), ('ann')",
 		}},
 		{name: "coerced keys", schema: []string{
 			"CREATE TABLE tick (taken DATETIME PRIMARY KEY, v INT)",

@@ -31,6 +31,8 @@ func TestConcurrent(t *testing.T) {
 					for _, st := range episode {
 						if err := tr.contend(t, s, st); err != nil {
 							t.Errorf("%v\nat: %v", err, st)
+							s.close()
+							return
 						}
 						if st.writes {
 							written++
@@ -53,8 +55,8 @@ func (tr *trial) contend(t *testing.T, s *session, st step) error {
 	if st.writes && o.affected > 0 {
 		tr.changedRows(st)
 	}
-	if o.err != nil && o.serverError() == 0 && !errors.Is(o.err, driver.ErrUnsupported) {
-		return fmt.Errorf("an error that is not the server's: %w", o.err)
+	if o.err != nil && (st.action == beginTx || o.serverError() == 0 && !errors.Is(o.err, driver.ErrUnsupported)) {
+		return fmt.Errorf("unexpected error: %w", o.err)
 	}
 	return tr.count(st, o)
 }

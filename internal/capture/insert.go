@@ -36,6 +36,8 @@ type insertion struct {
 	// firstID is the first id that was generated, and lastID what the server
 	// reports when there is none.
 	firstID, lastID uint64
+	// chosenID is what an upsert last passed to LAST_INSERT_ID.
+	chosenID uint64
 	// displaced marks a LAST_INSERT_ID() that a later run has overwritten.
 	displaced bool
 }
@@ -92,7 +94,7 @@ func (s *statement) insert() error {
 	default:
 		err = in.add(rows)
 	}
-	if s.captured.InsertID = in.insertID(rows); in.displaced {
+	if s.captured.InsertID = in.insertID(rows); in.displaced || in.firstID != 0 && in.UsesInsertID {
 		s.sql.Write("DO LAST_INSERT_ID(", strconv.FormatUint(in.firstID, 10), ")").Do()
 	}
 	return err
@@ -101,10 +103,11 @@ func (s *statement) insert() error {
 // insertID returns the id that the server would have reported for the whole
 // statement: the first that it generated, or else that of the last row.
 func (in *insertion) insertID(rows []row) uint64 {
-	if in.firstID != 0 || in.SetsInsertID || in.captured.Affected == 0 {
-		return cmp.Or(in.firstID, in.lastID)
+	upserts := len(in.Assignments) > 0
+	if in.firstID != 0 || in.chosenID != 0 || in.SetsInsertID && !upserts || in.captured.Affected == 0 {
+		return cmp.Or(in.firstID, in.chosenID, in.lastID)
 	}
-	switch last, upserts := rows[len(rows)-1], len(in.Assignments) > 0; {
+	switch last := rows[len(rows)-1]; {
 	case in.selected != nil && (upserts || in.triggers.Any): // the server clears the row before it looks
 		return 0
 	case upserts || last.id == reportedID:

@@ -18,8 +18,18 @@ func (in *insertion) queueLookup(rows []row) *rowSet {
 	}
 	for chunk := range slices.Chunk(rows, catalog.MaxLookup) {
 		in.sql.Write("SELECT ", in.t.SelectList, " FROM ", in.t.ByKey, " WHERE ")
-		catalog.WriteMatch(func(sql string) { in.sql.Write(sql) }, "", in.t.Key, len(chunk),
-			func(i, member int) { in.padded(in.t.Key[member], func() { in.writeKeyTerm(chunk[i], member) }) })
+		// MySQL 8.4 crashes as it prepares (a,b) IN ((?,?),…) on a partitioned table.
+		tuples := len(chunk)
+		if !in.inline && len(in.Args) > 0 && len(in.t.Key) > 1 {
+			tuples = 1
+		}
+		joiner := ""
+		for group := range slices.Chunk(chunk, tuples) {
+			in.sql.Write(joiner)
+			catalog.WriteMatch(func(sql string) { in.sql.Write(sql) }, "", in.t.Key, len(group),
+				func(i, member int) { in.padded(in.t.Key[member], func() { in.writeKeyTerm(group[i], member) }) })
+			joiner = " OR "
+		}
 		in.sql.Write(forUpdate).Rows(found.visit)
 	}
 	return found

@@ -39,6 +39,9 @@ func (in *insertion) upsert(rows []row) error {
 			return err
 		}
 		in.tally(r, inserted, in.Returning.Empty() && (in.t.Auto != nil || in.SetsInsertID))
+		if in.SetsInsertID && len(collisions) > 0 {
+			in.chosenID = r.outcome.InsertID
+		}
 
 		entries := firstCollisions(collisions)
 		if in.emitFoundAhead(r, entries) {
@@ -309,8 +312,10 @@ func (in *insertion) removeVictims(collisions []collision, last bool) error {
 	}
 	if err := in.readBack(l.entries[len(victims):], false); err != nil {
 		return err
-	} else if last && len(found.records) != len(victims) {
-		return in.miscounted()
+	} else if last && len(found.records) != len(victims) { // a key on a prefix can change past it
+		if err := in.complete(found, rows, len(victims)); err != nil {
+			return err
+		}
 	}
 	in.tally(r, nil, true)
 	old := in.newSet(in.t)
