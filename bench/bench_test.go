@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"encoding/xml"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -107,8 +108,9 @@ func TestWritePageReplacesOnlyTheResults(t *testing.T) {
 			{variant: lockstepName, time: 3 * time.Millisecond, roundTrips: 3, allocations: 100},
 		},
 	}
+	rates := result{benchmark{title: "Rates", method: throughput}, []measure{{variant: "dual write", rate: 100}, {variant: lockstepName, rate: 400}}}
 	for _, setting := range []string{"first setting", "second setting"} {
-		if err := writePage(setting, []result{r}); err != nil {
+		if err := writePage(setting, []result{r, rates}); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -129,6 +131,9 @@ func TestWritePageReplacesOnlyTheResults(t *testing.T) {
 	svg, _ := os.ReadFile(chartPath)
 	if err := xml.Unmarshal(svg, &drawn); err != nil || !strings.Contains(strings.Join(drawn.Text, "|"), "A <case>|1.50×") {
 		t.Errorf("the chart has the texts %q, error %v", drawn.Text, err)
+	}
+	if fullBar := fmt.Sprintf(`width="%d.0" height="12"`, plotWidth); !strings.Contains(string(svg), fullBar) {
+		t.Errorf("the ratio of 4 does not fill its axis:\n%s", svg)
 	}
 }
 

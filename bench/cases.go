@@ -21,7 +21,7 @@ func benchmarks(rows int) []benchmark {
 		{name: "delete", title: "DELETE of one row", link: true, workload: deleteOne, variants: withTextbook, targets: []target{timeAtMost(1.25)}},
 		{name: "update-50", title: "UPDATE of 50 rows", link: true, workload: updateRange(50), variants: withTextbook, targets: []target{timeAtMost(1.5)}},
 
-		{name: "loopback", title: "UPDATE of one row", workload: updateOne, variants: withTextbook},
+		{name: "loopback", title: "UPDATE of one row, loopback", workload: updateOne, variants: withTextbook},
 		{name: "autocommit", title: "UPDATE of one row, autocommit", link: true, workload: updateOne, variants: drivers(autocommit)},
 		{name: "prepared", title: "UPDATE of one row, prepared once", link: true, workload: updateOne, variants: drivers(preparedOnce)},
 		{name: "literal", title: "UPDATE of one row, literal SQL", link: true, workload: literally(updateOne), variants: explicit},

@@ -104,8 +104,10 @@ func (r result) rival() float64 {
 
 // ratio is zero for a variant that the case does not have.
 func (r result) ratio(variant string) float64 {
-	m, _ := r.of(variant)
-	return m.over(r.measures[0])
+	if m, ran := r.of(variant); ran {
+		return m.over(r.measures[0])
+	}
+	return 0
 }
 
 func (c *canvas) text(x float64, anchor, colour, text string) {

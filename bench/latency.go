@@ -104,7 +104,7 @@ func (t *trial) count(ctx context.Context, m *measure) error {
 		var trips []int
 		var allocations []uint64
 		var before, after runtime.MemStats
-		for start := time.Now(); len(trips) == 0 || len(trips) < countedJobs && time.Since(start) < t.duration/20; {
+		for start := time.Now(); len(trips) < minRounds || len(trips) < countedJobs && time.Since(start) < t.duration/20; {
 			j, tripsBefore := t.jobs.next(), c.proxy.RoundTrips()
 			runtime.ReadMemStats(&before)
 			if err := t.recordAllocations(func() error { return c.send(j) }); err != nil {
