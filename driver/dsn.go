@@ -55,6 +55,16 @@ func OpenConnector(dsn string) (*Connector, error) {
 	return connector, nil
 }
 
+// ParseDSN returns the go-sql-driver part of a lockstep DSN, for a plain
+// connection to the same database. It opens no plugin and reads no file.
+func ParseDSN(dsn string) (*mysql.Config, error) {
+	server, _, err := splitDSN(dsn)
+	if err != nil {
+		return nil, fmt.Errorf("lockstep: %w", err)
+	}
+	return server, nil
+}
+
 func closePlugin(plugin sync.Plugin) error {
 	if closer, ok := plugin.(io.Closer); ok {
 		return sync.Guard(closer.Close)

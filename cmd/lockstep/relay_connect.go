@@ -2,16 +2,11 @@ package main
 
 import (
 	"database/sql"
-	"errors"
-	"regexp"
-	"strings"
 
 	"github.com/go-sql-driver/mysql"
-)
 
-// pathParams finds lockstep's parameters that may hold a slash, which
-// go-sql-driver would take for the start of the database's name.
-var pathParams = regexp.MustCompile(`[?&](config|sink|\w+\.\w+)=[^&]*`)
+	"github.com/lockstep-sql/lockstep/driver"
+)
 
 // openPlain opens the application's database without its plugins, for commands
 // that touch only lockstep's own tables. They then need neither its
@@ -21,14 +16,11 @@ func (a *app) openPlain() (*sql.DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	config, err := mysql.ParseDSN(pathParams.ReplaceAllStringFunc(dsn, func(param string) string {
-		return strings.ReplaceAll(param, "/", "%2F")
-	}))
+	config, err := driver.ParseDSN(dsn)
 	if err != nil {
-		// The parser's own error can quote the password.
-		return nil, errors.New("the DSN is not like USER:PASSWORD@tcp(HOST:PORT)/DATABASE?PARAMETERS")
+		return nil, err
 	}
-	config.Params = nil // lockstep's, and session variables that these commands do not rely on
+	config.Params = nil // session variables, and the settings of plugins that this program lacks
 	connector, err := mysql.NewConnector(config)
 	if err != nil {
 		return nil, err

@@ -28,6 +28,7 @@ type tape struct {
 	reels int
 
 	data   []byte
+	fields [][]byte
 	broken bool
 	filled int
 }
@@ -183,13 +184,14 @@ func (t *tape) append(parts []sqldriver.Value) error {
 
 func (t *tape) more() bool { return len(t.data) > 0 }
 
-// next reads n fields, which are valid while the tape is.
-func (t *tape) next(n int) ([]any, error) {
-	fields := make([]any, n)
+// next reads n fields, with nil for NULL. They are valid until the next call.
+func (t *tape) next(n int) ([][]byte, error) {
+	t.fields = slices.Grow(t.fields[:0], n)[:n]
+	fields := t.fields
 	for i := range fields {
 		length, rest, _ := bytes.Cut(t.data, []byte(":"))
 		if string(length) == "-" {
-			t.data = rest
+			fields[i], t.data = nil, rest
 			continue
 		}
 		size, err := strconv.Atoi(string(length))
@@ -206,7 +208,7 @@ func (t *tape) nextNumber() (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	return int(wire.Integer(fields[0])), nil
+	return strconv.Atoi(string(fields[0]))
 }
 
 // nextEntry reads a row, and its new key if withKey is set.
@@ -216,7 +218,7 @@ func (t *tape) nextEntry(table *catalog.Table, withKey bool) (*entry, error) {
 		return nil, err
 	}
 	e := &entry{table: table}
-	if e.before, err = catalog.Decode(&t.s.decoder, table, fields, nil); err != nil {
+	if e.before, err = t.s.decoder.Texts(table, fields); err != nil {
 		return nil, err
 	}
 	if e.expected = e.before; withKey {
@@ -232,8 +234,11 @@ func (t *tape) nextKey(table *catalog.Table, record catalog.Record) (catalog.Rec
 	fields, err := t.next(len(table.Key))
 	record = slices.Clone(record)
 	for i := 0; err == nil && i < len(fields); i++ {
-		c := table.Key[i]
-		record[c.Slot], err = t.s.decoder.Value(c, fields[i], record[c.Slot])
+		if c := table.Key[i]; fields[i] == nil {
+			record[c.Slot] = nil
+		} else {
+			record[c.Slot], err = t.s.decoder.Text(c, fields[i], record[c.Slot])
+		}
 	}
 	return record, err
 }

@@ -21,7 +21,9 @@ func (s *statement) assignsKey(t *catalog.Table) bool {
 	return slices.ContainsFunc(t.Key, func(c *catalog.Column) bool { return s.assigns(c.Name) })
 }
 
-func contains(names []string, name string) bool { return catalog.Overlap(names, []string{name}) }
+func contains(names []string, name string) bool {
+	return slices.ContainsFunc(names, func(other string) bool { return strings.EqualFold(other, name) })
+}
 
 // indexed reports whether the column is part of an index or, if leading is set, its first part.
 func indexed(t *catalog.Table, column string, leading bool) bool {

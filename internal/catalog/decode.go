@@ -23,96 +23,139 @@ type Decoder struct {
 }
 
 const (
-	maxTextSlab   = 32 << 10
-	maxSlabRecord = 128
-	valueOverhead = 32 // an interface, and what it points to
+	maxTextSlab    = 32 << 10
+	maxSlabRecords = 128
+	valueOverhead  = 32 // an interface, and what it points to
 )
 
-// Decode copies a row out of the driver's buffer. Values that equal those of
-// like, which may be nil, are shared with it.
-func Decode[V any](d *Decoder, t *Table, raw []V, like Record) (Record, error) {
-	n := len(t.Fields)
-	if len(raw) != n {
-		return nil, fmt.Errorf("lockstep: a row of %s has %d values instead of %d", t.Name, len(raw), n)
+// Decode copies a row of the SelectList or of QualifiedList out of the driver's
+// buffer. Values that equal those of like, which may be nil, are shared with it.
+func Decode[V any](d *Decoder, t *Table, raw []V, like Record) (_ Record, err error) {
+	var pack []byte
+	packs := len(raw) != len(t.Fields)
+	if packs && len(raw) != t.width {
+		return nil, fmt.Errorf("lockstep: a row of %s has %d values instead of %d", t.Name, len(raw), t.width)
+	} else if packs {
+		pack, raw = textOf(any(raw[0])), raw[1:]
 	}
-	if len(d.values) < n {
-		d.values = make([]any, n*min(max(d.records, 1), maxSlabRecord))
-	}
-	record := Record(d.values[:n:n])
-	d.values = d.values[n:]
-	d.records++
-	d.Bytes += int64(n) * valueOverhead
+	record := d.newRecord(t)
 	for i, f := range t.Fields {
-		var known any
-		if like != nil {
-			known = like[i]
+		if !packs || f.packing == apart {
+			record[i], err = d.Value(f.Column, any(raw[0]), like.at(i))
+			raw = raw[1:]
+		} else if text, rest, ok := f.packing.unpack(pack); !ok || text == nil && !f.Nullable {
+			err = malformed(f.Column)
+		} else if pack = rest; text != nil {
+			record[i], err = d.Text(f.Column, text, like.at(i))
 		}
-		var err error
-		if record[i], err = d.Value(f.Column, any(raw[i]), known); err != nil {
+		if err != nil {
 			return nil, fmt.Errorf("lockstep: table %s: %w", t.Name, err)
 		}
 	}
 	return record, nil
 }
 
-// Value decodes one value of a column. If it equals known, known is returned.
-func (d *Decoder) Value(c *Column, raw, known any) (any, error) {
-	if raw == nil {
-		return nil, nil
+// Texts is Decode for one text, or nil for NULL, for each field.
+func (d *Decoder) Texts(t *Table, texts [][]byte) (_ Record, err error) {
+	record := d.newRecord(t)
+	for i, f := range t.Fields {
+		if texts[i] == nil {
+			continue
+		} else if record[i], err = d.Text(f.Column, texts[i], nil); err != nil {
+			return nil, fmt.Errorf("lockstep: table %s: %w", t.Name, err)
+		}
 	}
-	value, err := d.value(c.Kind, raw, known)
-	if text, _ := raw.([]byte); c.large() && c.Kind != image.KindBytes && string(text) == overflow {
+	return record, nil
+}
+
+func (r Record) at(i int) any {
+	if r == nil {
+		return nil
+	}
+	return r[i]
+}
+
+func (d *Decoder) newRecord(t *Table) Record {
+	n := len(t.Fields)
+	if len(d.values) < n {
+		d.values = make([]any, n*min(max(d.records, 2), maxSlabRecords))
+	}
+	record := d.values[:n:n]
+	d.values = d.values[n:]
+	d.records++
+	d.Bytes += int64(n) * valueOverhead
+	return record
+}
+
+// Value decodes one value from the driver. If it equals known, known is returned.
+func (d *Decoder) Value(c *Column, raw, known any) (any, error) {
+	switch raw.(type) {
+	case nil:
+		return nil, nil
+	case int64:
+		if c.Kind == image.KindInt || c.Kind == image.KindYear {
+			return raw, nil
+		}
+	case float64:
+		if c.Kind == image.KindDouble {
+			return raw, nil
+		}
+	}
+	return d.Text(c, textOf(raw), known)
+}
+
+// Text is Value for the text of a value that is not NULL.
+func (d *Decoder) Text(c *Column, text []byte, known any) (any, error) {
+	if string(text) == overflow && c.large() && c.Kind != image.KindBytes {
 		return nil, fmt.Errorf("a value of column %s is larger than the server's max_allowed_packet; raise it, or exclude the column", c.Name)
-	} else if err != nil {
-		return nil, fmt.Errorf("the server's value for column %s is not a %s", c.Name, c.Kind) // err would quote it
+	}
+	value, err := d.parse(c.Kind, text, known)
+	if err != nil {
+		return nil, malformed(c)
 	}
 	return value, nil
 }
 
-func (d *Decoder) value(kind image.Kind, raw, known any) (any, error) {
+// malformed stands in for the parsers' own errors, which quote the value.
+func malformed(c *Column) error {
+	return fmt.Errorf("the server's value for column %s is not a %s", c.Name, c.Kind)
+}
+
+func (d *Decoder) parse(kind image.Kind, text []byte, known any) (any, error) {
 	switch kind {
 	case image.KindInt, image.KindYear:
-		if _, ok := raw.(int64); ok {
-			return raw, nil
-		}
-		n, err := strconv.ParseInt(string(textOf(raw)), 10, 64)
+		n, err := strconv.ParseInt(string(text), 10, 64)
 		return boxed(n, known), err
 	case image.KindUint, image.KindBit:
-		if n, ok := raw.(int64); ok {
-			return boxed(uint64(n), known), nil
-		}
-		n, err := strconv.ParseUint(string(textOf(raw)), 10, 64)
+		n, err := strconv.ParseUint(string(text), 10, 64)
 		return boxed(n, known), err
 	case image.KindDouble:
-		if _, ok := raw.(float64); ok {
-			return raw, nil
-		}
-		return strconv.ParseFloat(string(textOf(raw)), 64)
+		f, err := strconv.ParseFloat(string(text), 64)
+		return boxed(f, known), err
 	case image.KindFloat:
-		f, err := d.value(image.KindDouble, raw, nil)
-		return boxed(float32(f.(float64)), known), err
+		f, err := strconv.ParseFloat(string(text), 64)
+		return boxed(float32(f), known), err
 	case image.KindTimestamp:
-		t, err := epoch(textOf(raw))
+		t, err := epoch(text)
 		return boxed(t, known), err
 	case image.KindBytes, image.KindGeometry:
-		if b, ok := known.([]byte); ok && bytes.Equal(b, textOf(raw)) {
+		if b, ok := known.([]byte); ok && bytes.Equal(b, text) {
 			return known, nil
 		}
-		b := append([]byte{}, textOf(raw)...)
-		d.Bytes += int64(len(b))
-		return b, nil
+		d.Bytes += int64(len(text))
+		return append([]byte{}, text...), nil
 	case image.KindDecimal:
-		return keep[image.Decimal](d, raw, known), nil
+		return keep[image.Decimal](d, text, known), nil
 	case image.KindJSON:
-		return keep[image.JSON](d, raw, known), nil
+		return keep[image.JSON](d, text, known), nil
 	case image.KindDate:
-		return keep[image.Date](d, raw, known), nil
+		return keep[image.Date](d, text, known), nil
 	case image.KindDateTime:
-		return keep[image.DateTime](d, raw, known), nil
+		return keep[image.DateTime](d, text, known), nil
 	case image.KindTime:
-		return keep[image.Time](d, raw, known), nil
+		return keep[image.Time](d, text, known), nil
 	default:
-		return keep[string](d, raw, known), nil
+		return keep[string](d, text, known), nil
 	}
 }
 
@@ -123,8 +166,7 @@ func boxed[T comparable](value T, known any) any {
 	return value
 }
 
-func keep[T ~string](d *Decoder, raw, known any) any {
-	text := textOf(raw)
+func keep[T ~string](d *Decoder, text []byte, known any) any {
 	if same, ok := known.(T); ok && string(same) == string(text) {
 		return known
 	}

@@ -14,34 +14,6 @@ import (
 	"github.com/lockstep-sql/lockstep/parser"
 )
 
-// Field is one value of a Record: a column, a computed field or the filter.
-type Field struct {
-	*Column
-	formula *parser.Formula
-	filter  bool
-}
-
-// FieldSQL returns the SQL that reads a field. The qualifier is empty or ends in a dot.
-func (t *Table) FieldSQL(f Field, qualifier string) string {
-	switch {
-	case f.filter:
-		return "(" + t.formulaSQL(f.formula, qualifier) + " IS TRUE)+0"
-	case f.formula != nil:
-		return f.Exact(t.formulaSQL(f.formula, qualifier))
-	}
-	return f.Exact(qualifier + f.SQL)
-}
-
-// QualifiedList is SelectList for a table among others. The one-letter aliases
-// spare the server and the driver a long name for each column.
-func (t *Table) QualifiedList(qualifier string) string {
-	var list []string
-	for _, f := range t.Fields {
-		list = append(list, t.FieldSQL(f, qualifier)+" `$`")
-	}
-	return strings.Join(list, ",")
-}
-
 // formulaSQL shows a formula each TIMESTAMP in UTC, so that its value is the
 // same in every session.
 func (t *Table) formulaSQL(f *parser.Formula, qualifier string) string {

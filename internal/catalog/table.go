@@ -3,8 +3,6 @@ package catalog
 import (
 	"bytes"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"fmt"
 	"maps"
 	"slices"
@@ -41,6 +39,7 @@ type Table struct {
 	ASCII bool
 
 	rule       *rule
+	width      int // of the SelectList
 	mariaDB    bool
 	descending []string
 	// The definition's text before and after the AUTO_INCREMENT counter.
@@ -89,17 +88,6 @@ func (t *Table) DefinedAs(text []byte) bool {
 	return string(head) == t.head && string(tail) == t.tail
 }
 
-// Fingerprint is the same in every process for as long as the table's rows reach
-// the sink in the same form and order.
-func (t *Table) Fingerprint() string {
-	sum := sha256.New()
-	_, _ = fmt.Fprintf(sum, "%#v %s", *t.Image, t.SelectList)
-	for _, c := range t.Key {
-		_, _ = fmt.Fprintf(sum, " %s %s", c.Charset, c.Collation)
-	}
-	return hex.EncodeToString(sum.Sum(nil)[:12])
-}
-
 // CutCounter removes the one part of SHOW CREATE TABLE that writes change.
 func CutCounter(text []byte) (head, tail []byte) {
 	options := max(0, bytes.LastIndex(text, []byte("\n) ")))
@@ -145,7 +133,7 @@ func (c *Catalog) build(ctx context.Context, s *server, name Name, text string) 
 		}
 	}
 	t.addPrivateFields()
-	t.SelectList = t.QualifiedList("")
+	t.buildSelectList()
 	t.ASCII = IsASCII(t.SQL + t.SelectList + t.ByKey)
 	return t, nil
 }
