@@ -53,6 +53,7 @@ func TestInsert(t *testing.T) {
 			"INSERT INTO tick VALUES ('2025-03-01 10:00:00.700', 1), (20250302, 2)",
 			with("INSERT INTO tick VALUES (?, 3)", time.Date(2025, 1, 2, 3, 4, 5, 600000000, time.UTC)),
 			"INSERT INTO number VALUES ('007', 1), (1, 1), (1.5, 2), (0x10, 3)", "INSERT INTO number (v, id) VALUES (40, v + 1)",
+			with("INSERT INTO number VALUES (?, ?)", 50, 2.5),
 			"INSERT INTO code (b) VALUES ('a'), (x'ff00')", "INSERT INTO code VALUES ('b', 'é ', 2.26)",
 			with("INSERT INTO code (b, c) VALUES (?, ?)", []byte{0xff, '\\', '\''}, 12),
 			"INSERT INTO odd VALUES (1, 1.1, 69, b'101', '2024-01-01 00:00:00.1234'), ('1', 3, '0', 0, '2024-01-01')",

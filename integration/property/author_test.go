@@ -54,6 +54,10 @@ func (a *author) finish(sql string) step {
 	return s
 }
 
+func (s step) has(features ...string) bool {
+	return !slices.ContainsFunc(features, func(feature string) bool { return !slices.Contains(s.features, feature) })
+}
+
 // uses notes a feature, so that the run can show that each one changed rows.
 func (a *author) uses(feature string) { a.draft.features = append(a.draft.features, feature) }
 

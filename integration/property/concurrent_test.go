@@ -1,6 +1,7 @@
 package property
 
 import (
+	"cmp"
 	"database/sql"
 	"errors"
 	"fmt"
@@ -26,12 +27,12 @@ func TestConcurrent(t *testing.T) {
 		for i := range writers {
 			s, a := newSession(t, tr.database, pools[i%len(pools)]), tr.newAuthor(i, false)
 			group.Go(func() {
+				defer s.close()
 				written := 0
 				for episode := a.filling(); written < writesPerWriter; episode = a.episode() {
 					for _, st := range episode {
 						if err := tr.contend(t, s, st); err != nil {
 							t.Errorf("%v\nat: %v", err, st)
-							s.close()
 							return
 						}
 						if st.writes {
@@ -54,6 +55,9 @@ func (tr *trial) contend(t *testing.T, s *session, st step) error {
 	o := s.run(t.Context(), st)
 	if st.writes && o.affected > 0 {
 		tr.changedRows(st)
+	}
+	if o.err != nil && st.sql == "SET autocommit = 1" { // a deadlock's victim must roll back first
+		return cmp.Or(s.run(t.Context(), step{sql: "ROLLBACK"}).err, s.run(t.Context(), st).err)
 	}
 	if o.err != nil && (st.action == beginTx || o.serverError() == 0 && !errors.Is(o.err, driver.ErrUnsupported)) {
 		return fmt.Errorf("unexpected error: %w", o.err)

@@ -3,6 +3,7 @@ package property
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,16 +22,23 @@ func (s side) equals(other side) bool {
 // knownDifference names the documented way in which lockstep differs from the
 // plain driver here, or returns "". Each is counted, and none concerns the images.
 func knownDifference(s step, before contents, ours, theirs side) string {
-	const overflow, idConflict = 1690, 1869
-	selects := slices.Contains(s.features, "INSERT SELECT")
-	switch {
-	case selects && ours.serverError() != 0 && theirs.serverError() != 0 && len(ours.rows.differences(theirs.rows)) == 0:
+	const notNull, truncated, wrongValue, overflow, idConflict = 1048, 1292, 1525, 1690, 1869
+	ourError, theirError := ours.serverError(), theirs.serverError()
+	inSelectList := func(number uint16) bool { return number == overflow || number == truncated }
+	switch selects := s.has("INSERT SELECT"); {
+	case selects && ourError != 0 && theirError != 0 && len(ours.rows.differences(theirs.rows)) == 0:
 		return "an INSERT … SELECT with two faults reports the other one"
-	case selects && (ours.serverError() == overflow) != (theirs.serverError() == overflow):
-		return "an INSERT … SELECT evaluates its select list for other rows than those it keeps"
+	case selects && ourError == 0 && inSelectList(theirError):
+		return "an INSERT … SELECT does not fail on a row that its LIMIT drops"
+	case s.has("conversion from BIT"):
+		return "an INSERT … SELECT converts a BIT to another type by its bytes"
+	case (ourError == wrongValue || ourError == truncated) && (before.hasZeroDateKey() || theirs.rows.hasZeroDateKey()):
+		return "a write to a row with a zero date in its key fails under NO_ZERO_DATE"
+	case ourError == notNull && s.has("several rows", "lookup"):
+		return "outside strict mode, a NULL from a subquery for a NOT NULL column fails in a row that is sent alone"
 	case s.numbers == nil || s.numbers.auto == nil:
 		return ""
-	case theirs.serverError() == idConflict:
+	case theirError == idConflict:
 		return "an upsert does not run into the ids that the server had reserved for it"
 	}
 	ours.rows, ours.outcome = ours.rows.renumbered(s.numbers, before, ours.outcome)
@@ -38,16 +46,24 @@ func knownDifference(s step, before contents, ours, theirs side) string {
 	if ours.equals(theirs) {
 		return "gaps in generated ids"
 	}
-	if slices.Contains(s.features, "INSERT IGNORE") && ours.insertID == "0" && theirs.insertID == unusedID {
-		if theirs.insertID = "0"; ours.equals(theirs) {
-			return "LastInsertId is 0, not the id that was used up by a row that IGNORE skipped"
+	if s.has("INSERT IGNORE") && theirs.insertID != theirs.lastInsertID {
+		if theirs.insertID = ours.insertID; ours.equals(theirs) {
+			return "the LastInsertId of an INSERT IGNORE that stores no generated id and skips rows"
 		}
 	}
 	return ""
 }
 
-// unusedID is the rank of a generated id that no row has.
-const unusedID = "new id -1"
+var zeroDate = regexp.MustCompile(`'\d{4}-(00|\d\d-00|02-30)`)
+
+func (rows contents) hasZeroDateKey() bool {
+	for id := range rows {
+		if zeroDate.MatchString(id.key) {
+			return true
+		}
+	}
+	return false
+}
 
 // renumbered replaces the ids that a statement generated in t by their ranks,
 // in the rows and in the outcome, since only their gaps may differ.

@@ -55,6 +55,9 @@ func (a *author) insert(t *table) string {
 
 func (a *author) rows(t *table, columns []*column) string {
 	rows := make([]string, pick(a.dice, 1, 1, 1, 2, 2, 3, 5))
+	if len(rows) > 1 {
+		a.uses("several rows")
+	}
 	for i := range rows {
 		rows[i] = "(" + strings.Join(a.cells(t, columns), ", ") + ")"
 	}
@@ -92,6 +95,7 @@ func (a *author) cells(t *table, columns []*column) []string {
 		offset, looksUp, null := a.IntN(3), r.parent != t && a.chance(70), a.chance(50)
 		for j, c := range r.columns {
 			if i := slices.Index(columns, c); i >= 0 && looksUp {
+				a.uses("lookup")
 				cells[i] = fmt.Sprintf("(SELECT p.%s FROM %s p ORDER BY %s LIMIT %d, 1)", r.parentColumns[j].name, a.name(r.parent), names("p.", r.parent.key), offset)
 			} else if i >= 0 && null && !c.notNull {
 				cells[i] = "NULL"
@@ -117,7 +121,10 @@ func (a *author) query(t *table, columns []*column) string {
 			}
 		case !c.auto && !c.unordered && a.chance(15):
 			a.uses("conversion")
-			list[i] = "q." + pick(a.dice, source.writable()...).name
+			from := pick(a.dice, source.writable()...)
+			if list[i] = "q." + from.name; from.family == bits {
+				a.uses("conversion from BIT")
+			}
 		default:
 			list[i] = a.stored(c)
 		}

@@ -87,7 +87,7 @@ func newSession(t *testing.T, database *testserver.Database, db *sql.DB) *sessio
 	check(t, err)
 	s := &session{database: database, conn: conn}
 	t.Cleanup(s.close)
-	check(t, s.run(t.Context(), step{sql: "SET @v = 0"}).err)
+	check(t, s.run(t.Context(), step{sql: "SET @v = 0, innodb_lock_wait_timeout = 5"}).err)
 	return s
 }
 

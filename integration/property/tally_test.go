@@ -52,7 +52,7 @@ var knownRefusals = []struct {
 
 func isKnownRefusal(s step, reason string) bool {
 	for _, known := range knownRefusals {
-		if strings.Contains(reason, known.reason) && !slices.ContainsFunc(known.features, func(f string) bool { return !slices.Contains(s.features, f) }) {
+		if strings.Contains(reason, known.reason) && s.has(known.features...) {
 			return true
 		}
 	}

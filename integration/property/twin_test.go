@@ -185,7 +185,7 @@ func (p *pair) step(ctx context.Context, s step) {
 		p.changedRows(s)
 	}
 	if errors.Is(got.err, driver.ErrUnsupported) {
-		if !slices.Contains(s.features, "multiStatements") && changed {
+		if !s.has("multiStatements") && changed {
 			p.fail(before, s, errors.New("a refused statement changed rows"))
 		}
 		p.parted = p.parted || changed

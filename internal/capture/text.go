@@ -77,7 +77,10 @@ func (s *statement) chooseInlining(t *catalog.Table, cells []*catalog.Column) {
 		case nil, int64, uint64, bool:
 			s.inline = !param.Ordinal || s.conn.Client.Interpolates
 		case float64:
-			s.inline = !math.IsNaN(v) && !math.IsInf(v, 0)
+			// For an integer column, a half rounds to even as a literal and away from zero as a parameter.
+			c := column()
+			whole := c != nil && (c.Kind == image.KindInt || c.Kind == image.KindUint)
+			s.inline = !math.IsNaN(v) && !math.IsInf(v, 0) && (s.conn.Client.Interpolates || !whole || v == math.Trunc(v))
 		case time.Time:
 			c, year := column(), v.In(s.conn.Client.Location).Year()
 			s.inline = (v.IsZero() || year >= 1 && year <= 9999) && (s.conn.Client.Interpolates || c != nil && (isTemporal(c) || c.IsText()))
