@@ -1,20 +1,15 @@
 package admin_test
 
 import (
-	"bytes"
 	"encoding/json"
 	"flag"
-	"fmt"
 	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
 	"testing"
 	"time"
 
 	"go.etcd.io/bbolt"
-	"go.mongodb.org/mongo-driver/v2/mongo/options"
-	"go.mongodb.org/mongo-driver/v2/mongo/writeconcern"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/lockstep-sql/lockstep/driver"
@@ -25,13 +20,13 @@ import (
 var benchRows = flag.Int("rows", 100_000, "rows in the benchmarks' table")
 
 type order struct {
-	ID      int64     `json:"id" bson:"id"`
-	UserID  int64     `json:"user_id" bson:"user_id"`
-	Price   string    `json:"price" bson:"price"`
-	Status  string    `json:"status" bson:"status"`
-	Note    string    `json:"note" bson:"note"`
-	Created time.Time `json:"created" bson:"created"`
-	Key     string    `json:"-" bson:"_id"`
+	ID      int64     `json:"id"`
+	UserID  int64     `json:"user_id"`
+	Price   string    `json:"price"`
+	Status  string    `json:"status"`
+	Note    string    `json:"note"`
+	Created time.Time `json:"created"`
+	Key     string    `json:"-"`
 }
 
 func newOrders(b *testing.B) (*testserver.Database, []order) {
@@ -55,57 +50,29 @@ func newOrders(b *testing.B) (*testserver.Database, []order) {
 	return database, orders
 }
 
-// A bulkLoader prepares an empty target, and returns the sink's own way to
-// write a chunk durably and whatever must follow the last.
-type bulkLoader func(*testing.B, *testserver.Database) (write func([]order) error, finish func())
-
-var bulkLoaders = map[string]bulkLoader{"bolt": bulkBolt, "elasticsearch": bulkElasticsearch, "mongo": bulkMongo}
-
-func bulkBolt(b *testing.B, _ *testserver.Database) (func([]order) error, func()) {
+// loadBolt fills a new file from memory, with backfill's chunks and workers.
+func loadBolt(b *testing.B, orders []order) {
 	db, err := bbolt.Open(filepath.Join(b.TempDir(), "bulk.db"), 0o600, nil)
 	must(b, err)
-	return func(chunk []order) error {
-		values := make([][]byte, len(chunk))
-		for i, o := range chunk {
-			values[i], _ = json.Marshal(o)
-		}
-		return db.Update(func(tx *bbolt.Tx) error {
-			bucket, err := tx.CreateBucketIfNotExists([]byte("items"))
-			for i := 0; i < len(chunk) && err == nil; i++ {
-				err = bucket.Put([]byte(chunk[i].Key), values[i])
+	defer db.Close()
+	var group errgroup.Group
+	group.SetLimit(admin.DefaultWorkers)
+	for chunk := range slices.Chunk(orders, admin.DefaultChunkRows) {
+		group.Go(func() error {
+			values := make([][]byte, len(chunk))
+			for i, o := range chunk {
+				values[i], _ = json.Marshal(o)
 			}
-			return err
-		})
-	}, func() { must(b, db.Close()) }
-}
-
-func bulkElasticsearch(b *testing.B, database *testserver.Database) (func([]order) error, func()) {
-	// Copying no rows through the plugin gives the index the same mapping.
-	x := newIndex(b)
-	_, err := start(b, database, x.open(b), rules{"items": {Where: "id < 0"}}).Reindex(b.Context(), driver.AdminOptions{})
-	must(b, err)
-	return func(chunk []order) error {
-		var body bytes.Buffer
-		encoder := json.NewEncoder(&body)
-		for _, o := range chunk {
-			body.WriteString(`{"index":{"_id":"` + o.Key + "\"}}\n")
-			if err := encoder.Encode(o); err != nil {
+			return db.Update(func(tx *bbolt.Tx) error {
+				bucket, err := tx.CreateBucketIfNotExists([]byte("items"))
+				for i := 0; i < len(chunk) && err == nil; i++ {
+					err = bucket.Put([]byte(chunk[i].Key), values[i])
+				}
 				return err
-			}
-		}
-		if answer := x.do(b, "POST", "items/_bulk?filter_path=errors,items.*.error", body.String()); !strings.Contains(answer, `"errors":false`) {
-			return fmt.Errorf("%.300s", answer)
-		}
-		return nil
-	}, func() { x.do(b, "POST", "items/_refresh", "") }
-}
-
-func bulkMongo(b *testing.B, _ *testserver.Database) (func([]order) error, func()) {
-	collection := newMongoDatabase(b).Collection("items", options.Collection().SetWriteConcern(writeconcern.Journaled()))
-	return func(chunk []order) error {
-		_, err := collection.InsertMany(b.Context(), chunk, options.InsertMany().SetOrdered(false))
-		return err
-	}, func() {}
+			})
+		})
+	}
+	must(b, group.Wait())
 }
 
 func timed(run func()) time.Duration {
@@ -114,9 +81,9 @@ func timed(run func()) time.Duration {
 	return time.Since(began)
 }
 
-// BenchmarkBackfill sets backfill into an empty sink beside that sink's bulk
-// API fed from memory, with the same chunks and workers. It then times verify.
-func BenchmarkBackfill(b *testing.B) {
+// BenchmarkSweep times a backfill into an empty sink, and then a verify. The
+// bench module sets the servers beside their bulk APIs; bolt's baseline is here.
+func BenchmarkSweep(b *testing.B) {
 	database, orders := newOrders(b)
 	perSecond := func(b *testing.B, spent time.Duration) float64 { return float64(b.N*len(orders)) / spent.Seconds() }
 	b.Run("nothing", func(b *testing.B) {
@@ -124,22 +91,15 @@ func BenchmarkBackfill(b *testing.B) {
 		for b.Loop() {
 			a.backfill(b, driver.AdminOptions{})
 		}
-		b.ReportMetric(perSecond(b, b.Elapsed()), "rows/s")
+		b.ReportMetric(perSecond(b, b.Elapsed()), "backfill-rows/s")
 	})
 	for _, name := range []string{"bolt", "mongo", "elasticsearch"} {
 		b.Run(name, func(b *testing.B) {
 			var backfill, bulk, verify time.Duration
 			for b.Loop() {
-				write, finish := bulkLoaders[name](b, database)
-				bulk += timed(func() {
-					var group errgroup.Group
-					group.SetLimit(admin.DefaultWorkers)
-					for chunk := range slices.Chunk(orders, admin.DefaultChunkRows) {
-						group.Go(func() error { return write(chunk) })
-					}
-					must(b, group.Wait())
-					finish()
-				})
+				if name == "bolt" {
+					bulk += timed(func() { loadBolt(b, orders) })
+				}
 				a := start(b, database, sinks[name](b), nil)
 				backfill += timed(func() { a.backfill(b, driver.AdminOptions{}) })
 				verify += timed(func() {
@@ -149,10 +109,11 @@ func BenchmarkBackfill(b *testing.B) {
 				})
 			}
 			b.ReportMetric(0, "ns/op")
-			b.ReportMetric(perSecond(b, backfill), "rows/s")
-			b.ReportMetric(perSecond(b, bulk), "bulk-rows/s")
-			b.ReportMetric(float64(bulk)/float64(backfill), "x-bulk")
+			b.ReportMetric(perSecond(b, backfill), "backfill-rows/s")
 			b.ReportMetric(perSecond(b, verify), "verify-rows/s")
+			if bulk > 0 {
+				b.ReportMetric(float64(bulk)/float64(backfill), "x-bulk")
+			}
 		})
 	}
 }
