@@ -32,6 +32,7 @@ type conn struct {
 	// lockedTables is set under LOCK TABLES, and inXA inside an XA transaction.
 	lockedTables, inXA bool
 
+	rowCount rowCount
 	doubts
 	broken        bool
 	ownsConnector bool

@@ -74,6 +74,9 @@ func TestInsert(t *testing.T) {
 			"INSERT INTO log (v) VALUES (1), (2)", "INSERT INTO log VALUES ()",
 			"INSERT INTO shout VALUES ('a', RAND() * 9), ('b', 2)",
 		}},
+		{name: "zero dates as keys", schema: []string{"CREATE TABLE zero (k DATETIME, d DATE, v INT, PRIMARY KEY (k, d))"}, steps: []any{
+			"INSERT IGNORE INTO zero VALUES ()", "UPDATE zero SET v = 1 LIMIT 1",
+		}},
 		{name: "padded CHAR keys", schema: []string{
 			"CREATE TABLE pad (k CHAR(6) PRIMARY KEY, v INT)", "INSERT INTO pad VALUES ('a', 1)",
 			"CREATE TABLE child (k CHAR(6) PRIMARY KEY, FOREIGN KEY (k) REFERENCES pad (k) ON DELETE CASCADE)", "INSERT INTO child VALUES ('a')",

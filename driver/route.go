@@ -69,6 +69,9 @@ func (c *conn) runText(r *request) (reply, error) {
 // run decides whether one statement is captured, refused or passed through.
 func (c *conn) run(r *request) (reply, error) {
 	reach, err := c.reach(r)
+	if err == nil {
+		err = c.keepRowCount(r, reach.Direct)
+	}
 	switch {
 	case err != nil:
 		return reply{}, err
@@ -150,6 +153,7 @@ func (c *conn) capture(r *request) (reply, error) {
 	}
 	alone := !c.inTransaction()
 	request := capture.Request{Plan: r.plan, Args: r.args, Isolation: c.txn.isolation, Used: c.txn.bytes}
+	request.Interpolates = c.link.Client.Interpolates && r.stmt == nil
 	switch {
 	case alone && c.lockedTables: // START TRANSACTION would unlock them
 		request.Begin = "SET autocommit=0"
@@ -170,6 +174,9 @@ func (c *conn) capture(r *request) (reply, error) {
 	}
 	if alone {
 		err = c.finishAlone(r.ctx, err)
+	}
+	if err == nil {
+		c.rowCount = rowCount{captured.Affected, true}
 	}
 	switch {
 	case errors.Is(err, capture.ErrTemporary):

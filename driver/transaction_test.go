@@ -43,6 +43,10 @@ func TestTransactionsInSQL(t *testing.T) {
 			"BEGIN", add(6), "LOCK TABLES step WRITE", add(7), add(7), "INSERT INTO u_log VALUES (1)", "ROLLBACK", "UNLOCK TABLES",
 			"SET autocommit = 0", "LOCK TABLES step WRITE", add(8), "UNLOCK TABLES", "ROLLBACK", add(9), "UNLOCK TABLES", "ROLLBACK",
 		}},
+		{name: "ROW_COUNT", schema: schema, dsn: func(c *mysql.Config) { c.MultiStatements = true }, steps: []any{
+			"SELECT 1; INSERT INTO step VALUES (1, 0), (2, 0); SELECT ROW_COUNT(), ROW_COUNT() + 1 AS more; SELECT ROW_COUNT()",
+			"UPDATE step SET n = 1; INSERT INTO u_log VALUES (ROW_COUNT()); INSERT INTO step VALUES (3, ROW_COUNT())",
+		}},
 		{name: "sql_mode and character sets", schema: append([]string{"CREATE TABLE word (w VARCHAR(9) PRIMARY KEY, c CHAR(4))"}, schema...), steps: []any{
 			"SET sql_mode = 'ANSI,NO_BACKSLASH_ESCAPES,PAD_CHAR_TO_FULL_LENGTH'",
 			`INSERT INTO "word" VALUES ('a\', 'x' || 'y')`, with(`UPDATE "word" SET "c" = ? WHERE "w" = 'a\'`, `\'`),

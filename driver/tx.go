@@ -33,7 +33,7 @@ func (c *conn) BeginTx(ctx context.Context, options sqldriver.TxOptions) (sqldri
 	} else if !c.IsValid() {
 		return nil, sqldriver.ErrBadConn
 	}
-	if c.link.Client.Own && options == (sqldriver.TxOptions{}) && !c.inTransaction() && !c.lockedTables && c.nextIsolation == "" {
+	if c.rowCount = (rowCount{}); c.link.Client.Own && options == (sqldriver.TxOptions{}) && !c.inTransaction() && !c.lockedTables && c.nextIsolation == "" {
 		c.txn = transaction{explicit: true, deferred: true}
 		return &tx{conn: c, ctx: ctx}, nil
 	}
@@ -101,7 +101,7 @@ func (c *conn) began(isolation string) {
 // ended forgets the transaction. If it chains, the server has begun another like it.
 func (c *conn) ended(chains bool) {
 	isolation := c.txn.isolation
-	c.txn, c.nextIsolation = transaction{}, ""
+	c.txn, c.nextIsolation, c.rowCount = transaction{}, "", rowCount{}
 	c.capturer.Unlocked()
 	if chains {
 		c.began(isolation)

@@ -126,7 +126,7 @@ func TestUpdate(t *testing.T) {
 			"UPDATE note PARTITION (p1) SET rev = 8 WHERE edits < 2",
 			"UPDATE note SET body = 'x' WHERE touched IS NULL LIMIT 5",
 			"INSERT INTO note (id, body) VALUES (1,'again') ON DUPLICATE KEY UPDATE body = 'upserted'",
-			"DELETE FROM note PARTITION (p0)",
+			"DELETE FROM note PARTITION (p0)", onMySQL("DELETE FROM note AS n PARTITION (p1) WHERE n.id = 3"),
 		}},
 		{name: "mapping", rules: map[string]driver.Rule{"account": {
 			Exclude: []string{"secret"}, Where: "closed IS NULL AND name <> 'é\\\\'",

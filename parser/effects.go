@@ -52,6 +52,8 @@ type Effects struct {
 	Session bool
 	// Volatile marks a program whose values may differ from run to run.
 	Volatile bool
+
+	countsRows bool
 }
 
 // Program returns the effects of the CREATE statement of a trigger, routine or
@@ -163,7 +165,9 @@ func (e *Effects) addWrite(p phrase, w *Write) {
 	}
 }
 
-var endsTables = words("WHERE GROUP HAVING ORDER LIMIT WINDOW UNION EXCEPT INTERSECT SET INTO SELECT")
+// clauses holds the reserved words that start or end a list of tables.
+var clauses = words(`FROM USING JOIN STRAIGHT_JOIN TABLE UPDATE LOW_PRIORITY IGNORE LATERAL
+	WHERE GROUP HAVING ORDER LIMIT UNION EXCEPT INTERSECT SET INTO SELECT DELETE`)
 
 // addMentions notes the functions that are called and the tables that are read.
 func (e *Effects) addMentions(p phrase) {
@@ -187,25 +191,37 @@ func (e *Effects) addMentions(p phrase) {
 		case p.symbol(i, ';'):
 			*now = level{}
 		case kind != wordToken && kind != nameToken:
-		case p.in(i, endsTables), p.is(i, "DELETE"):
-			*now = level{query: now.query || p.is(i, "SELECT", "DELETE")}
-		case p.is(i, "FROM", "USING") && now.query && !now.tables, p.is(i, "JOIN", "STRAIGHT_JOIN", "TABLE"),
-			p.is(i, "UPDATE") && !p.is(i-1, "FOR", "KEY"):
+		case !p.in(i, clauses):
+			i = e.addName(p, i, wasExpected) - 1
+		case p.is(i, "FROM", "USING"):
+			expected = now.query && !now.tables
+			now.tables = now.tables || expected
+		case p.is(i, "JOIN", "STRAIGHT_JOIN", "TABLE"), p.is(i, "UPDATE") && !p.is(i-1, "FOR", "KEY"):
 			now.tables, expected = true, true
-		case p.is(i, "LOW_PRIORITY", "IGNORE", "LATERAL"):
+			e.Volatile = e.Volatile || p.is(i, "TABLE")
+		case p.is(i, "LOW_PRIORITY", "IGNORE", "LATERAL"), p.is(i-1, "FOR"): // FOR ORDER BY is in an index hint
 			expected = wasExpected
 		default:
-			name, end := p.name(i)
-			e.Volatile = e.Volatile || p.volatile(i)
-			if wasExpected {
-				e.Sources = appendNew(e.Sources, name)
-			}
-			if p.symbol(end, '(') && !p.is(i-1, "INTO", "CALL") && (end > i+1 || !p.builtIn(i)) {
-				e.Functions = appendNew(e.Functions, name)
-			}
-			i = end - 1
+			*now = level{query: now.query || p.is(i, "SELECT", "DELETE")}
+			e.Volatile = e.Volatile || p.is(i, "SELECT")
 		}
 	}
+}
+
+// addName notes the name at i, and returns the index after it.
+func (e *Effects) addName(p phrase, i int, isTable bool) int {
+	name, end := p.name(i)
+	if e.Volatile = e.Volatile || p.volatile(i); isTable {
+		e.Sources = appendNew(e.Sources, name)
+	}
+	switch {
+	case !p.symbol(end, '(') || p.is(i-1, "INTO", "CALL"):
+	case end > i+1 || !p.builtIn(i):
+		e.Functions = appendNew(e.Functions, name)
+	case p.is(i, "ROW_COUNT"):
+		e.countsRows = true
+	}
+	return end
 }
 
 // appendNew drops repeats among the latest few names, which is cheap and

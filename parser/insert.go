@@ -119,7 +119,7 @@ func (p phrase) setRow(w *Write, params []Param) bool {
 
 func (p phrase) query(w *Write, assignments phrase, params []Param) {
 	w.Query = p.span()
-	w.ShareLocks = p.queryLocks(nil)
+	w.QueryEdits = p.queryLocks(nil)
 	w.SortsWithoutLimit = p.has("ORDER") && !p.has("LIMIT", "FETCH", "FOR", "LOCK")
 	for p.symbol(p.lo, '(') && p.next(p.lo) == p.hi {
 		p = p.inside(p.lo)

@@ -30,7 +30,9 @@ func Parse(text string, dialect Dialect) *Plan {
 		plan.Doubtful = doubtful(text[:max(plan.Rest, l.at)], dialect)
 	}
 	plan.Params = p.placeholders()
-	p.classify(plan)
+	if p.classify(plan); plan.Effects.countsRows && (plan.Kind == Read || plan.Kind == Modify || plan.Kind == Set) {
+		plan.RowCounts = p.rowCounts()
+	}
 	return plan
 }
 
@@ -157,4 +159,21 @@ func (p phrase) placeholders() []Param {
 		}
 	}
 	return slices.Clip(params)
+}
+
+func (p phrase) rowCounts() (calls []Edit) {
+	for i := p.lo; i < p.hi; i++ {
+		if !p.is(i, "ROW_COUNT") || !p.symbol(i+1, '(') || !p.symbol(i+2, ')') {
+			continue
+		}
+		calls = append(calls, Edit{Span: p.cut(i, i+3).span()})
+	}
+	if p.is(p.lo, "SELECT") {
+		for item := range p.cut(p.lo+1, p.find("FROM")).items {
+			if at := slices.IndexFunc(calls, func(call Edit) bool { return call.Span == item.span() }); at >= 0 {
+				calls[at].Text = " AS " + Quote(p.text[calls[at].Start:calls[at].End])
+			}
+		}
+	}
+	return calls
 }

@@ -93,6 +93,9 @@ type Plan struct {
 	Doubtful bool
 	Params   []Param
 	Effects  Effects
+	// RowCounts holds the calls of ROW_COUNT(). Each one's Text is the alias that
+	// keeps its column's name if the call is replaced.
+	RowCounts []Edit
 	// Write is the structure of a Modify statement, or nil if it cannot be read.
 	Write *Write
 	Control

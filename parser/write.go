@@ -47,8 +47,9 @@ type Write struct {
 	// Unrepeatable marks a statement that may choose other rows when it is
 	// evaluated again under the same locks, as with RAND() or an inner LIMIT.
 	Unrepeatable bool
-	// ShareLocks are the insertions that make every subquery a locking read.
-	ShareLocks []Edit
+	// QueryEdits make a query of the part of a DELETE or an INSERT that reads
+	// rows. Above all they make every subquery a locking read.
+	QueryEdits []Edit
 }
 
 // Table is a table or view among the references of a write.
@@ -138,12 +139,12 @@ func (p phrase) write(params []Param) *Write {
 	}
 	w.dropCommonTables(p.cut(p.lo, verb))
 	if w.Verb == Delete {
-		w.ShareLocks, w.Unrepeatable = p.subqueryLocks(nil), len(w.Variables) > 0
+		w.QueryEdits, w.Unrepeatable = p.subqueryLocks(w.QueryEdits), len(w.Variables) > 0
 		for i := p.lo; i < p.hi; i++ {
 			w.Unrepeatable = w.Unrepeatable || p.is(i, "RAND", "UUID", "UUID_SHORT", "LIMIT") || p.symbol(i+1, '(') && p.isIdentifier(i) && !p.builtIn(i)
 		}
 	}
-	slices.SortStableFunc(w.ShareLocks, func(a, b Edit) int { return a.Start - b.Start })
+	slices.SortStableFunc(w.QueryEdits, func(a, b Edit) int { return a.Start - b.Start })
 	return w
 }
 
@@ -245,10 +246,18 @@ func (p phrase) delete(w *Write, params []Param) bool {
 	if using := tables.find("USING"); from == p.lo && using < p.hi && !tables.cut(tables.lo, using).has("JOIN") {
 		targets, tables = tables.cut(tables.lo, using), tables.from(using+1)
 	}
+	// A DELETE puts its table's alias before the partitions, and a query after them.
+	_, alias := tables.name(tables.lo)
+	all := tables.span()
+	if partition := tables.find("PARTITION"); targets.empty() && alias < partition && partition < tables.hi {
+		moved := tables.cut(alias, partition).span()
+		w.QueryEdits = []Edit{{Span: moved}, {Span{all.End, all.End}, " " + p.text[moved.Start:moved.End]}}
+		tables = tables.cut(tables.lo, partition)
+	}
 	if !ok || !tables.references(w) {
 		return false
 	}
-	if targets.empty() {
+	if w.From = all; targets.empty() {
 		if w.Joined {
 			return false
 		}

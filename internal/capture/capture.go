@@ -73,6 +73,8 @@ func (c *Capturer) Unlocked() {
 type Request struct {
 	Plan *parser.Plan
 	Args []sqldriver.NamedValue
+	// Interpolates is set if the plain driver would write the arguments into the text.
+	Interpolates bool
 	// Begin is the statement that starts the transaction, if none is open. A
 	// failed write then leaves none open.
 	Begin string

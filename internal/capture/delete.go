@@ -129,21 +129,21 @@ func (s *statement) nothingMatters() error {
 }
 
 func (s *statement) chooseVictims(targets []*victims, ledger *ledger) error {
-	if len(s.ShareLocks) > 0 || s.Joined {
+	if len(s.QueryEdits) > 0 || s.Joined {
 		// The query alone would miss what the server forbids in a DELETE, such
 		// as a subquery on its own table.
 		if err := s.conn.Judge(s.ctx, s.Plan.Text); err != nil {
 			return err
 		}
 	}
-	s.edited(s.With, s.ShareLocks)
+	s.edited(s.With, s.QueryEdits)
 	s.sql.Write(" SELECT ")
 	s.text(s.Hint)
 	for i, target := range targets {
 		s.sql.Separate(i).Write(" ", target.table.QualifiedList(target.qualifier))
 	}
 	s.sql.Write(" FROM ")
-	s.edited(parser.Span{Start: s.From.Start, End: s.body().End}, s.ShareLocks)
+	s.edited(parser.Span{Start: s.From.Start, End: s.body().End}, s.QueryEdits)
 	if s.Limit.Empty() {
 		s.sql.Write(noLimit)
 	}

@@ -129,7 +129,7 @@ func (in *insertion) queryEdits() ([]parser.Edit, error) {
 		edits = append(edits, parser.Edit{Span: parser.Span{Start: in.Query.End, End: in.Query.End}, Text: noLimit})
 	}
 	if !in.readsCommitted() {
-		edits = append(edits, in.ShareLocks...)
+		edits = append(edits, in.QueryEdits...)
 	}
 	slices.SortStableFunc(edits, func(a, b parser.Edit) int { return cmp.Compare(a.Start, b.Start) })
 	return edits, nil

@@ -75,15 +75,15 @@ func (s *statement) chooseInlining(t *catalog.Table, cells []*catalog.Column) {
 		}
 		switch v := s.Args[i].Value.(type) {
 		case nil, int64, uint64, bool:
-			s.inline = !param.Ordinal || s.conn.Client.Interpolates
+			s.inline = !param.Ordinal || s.Interpolates
 		case float64:
 			// For an integer column, a half rounds to even as a literal and away from zero as a parameter.
 			c := column()
 			whole := c != nil && (c.Kind == image.KindInt || c.Kind == image.KindUint)
-			s.inline = !math.IsNaN(v) && !math.IsInf(v, 0) && (s.conn.Client.Interpolates || !whole || v == math.Trunc(v))
+			s.inline = !math.IsNaN(v) && !math.IsInf(v, 0) && (s.Interpolates || !whole || v == math.Trunc(v))
 		case time.Time:
 			c, year := column(), v.In(s.conn.Client.Location).Year()
-			s.inline = (v.IsZero() || year >= 1 && year <= 9999) && (s.conn.Client.Interpolates || c != nil && (isTemporal(c) || c.IsText()))
+			s.inline = (v.IsZero() || year >= 1 && year <= 9999) && (s.Interpolates || c != nil && (isTemporal(c) || c.IsText()))
 		case string:
 			size, s.inline = size+len(v), s.quotable(v) && s.suits(v, param, column())
 		case json.RawMessage:
@@ -91,7 +91,7 @@ func (s *statement) chooseInlining(t *catalog.Table, cells []*catalog.Column) {
 		case []byte:
 			c := column()
 			size += 2 * len(v)
-			s.inline = v == nil || s.conn.Client.Interpolates || c != nil && c.Kind == image.KindBytes && !strings.HasPrefix(c.Type, "vector") ||
+			s.inline = v == nil || s.Interpolates || c != nil && c.Kind == image.KindBytes && !strings.HasPrefix(c.Type, "vector") ||
 				size <= maxInlineBytes && s.quotable(string(v)) && s.suits(string(v), param, c)
 		default:
 			s.inline = false
@@ -124,8 +124,8 @@ func (s *statement) quotable(text string) bool {
 // suits reports whether a string means the same as a literal and as a
 // parameter. The server gives a parameter the type that its place calls for.
 func (s *statement) suits(text string, param parser.Param, c *catalog.Column) bool {
-	if s.conn.Client.Interpolates || c == nil {
-		return s.conn.Client.Interpolates
+	if s.Interpolates || c == nil {
+		return s.Interpolates
 	}
 	switch c.Kind {
 	case image.KindString, image.KindEnum, image.KindSet, image.KindBytes:
@@ -155,7 +155,7 @@ func (s *statement) appendArg(sql []byte, value any) []byte {
 		}
 		return append(sql, '0')
 	case float64:
-		if client.Interpolates { // as the driver writes it, which MySQL reads as a decimal
+		if s.Interpolates { // as the driver writes it, which MySQL reads as a decimal
 			return strconv.AppendFloat(sql, v, 'g', -1, 64)
 		}
 		return strconv.AppendFloat(sql, v, 'e', -1, 64)
@@ -171,7 +171,7 @@ func (s *statement) appendArg(sql []byte, value any) []byte {
 	case []byte:
 		if v == nil {
 			return append(sql, "NULL"...)
-		} else if !client.Interpolates && s.quotable(string(v)) {
+		} else if !s.Interpolates && s.quotable(string(v)) {
 			return appendQuoted(sql, string(v))
 		}
 		return append(hex.AppendEncode(append(sql, "_binary x'"...), v), '\'')

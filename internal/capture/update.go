@@ -37,7 +37,7 @@ func indexed(t *catalog.Table, column string, leading bool) bool {
 
 // repeatable reports whether a query can choose the very rows that the write will.
 func (s *statement) repeatable() bool {
-	return !s.Joined && !s.Where.Volatile && s.Limit.Empty() && s.With.Empty() && !s.SetsVariables && !s.distrustsCounts
+	return !s.Joined && !s.Where.Volatile && s.Limit.Empty() && s.With.Empty() && len(s.QueryEdits) == 0 && !s.SetsVariables && !s.distrustsCounts
 }
 
 // narrow reports whether an index can serve the WHERE clause. A write that

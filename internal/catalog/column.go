@@ -151,6 +151,13 @@ func (c *Column) AppendLiteral(sql []byte, value any) []byte {
 			return append(sql, '0')
 		}
 		return fmt.Appendf(sql, "FROM_UNIXTIME(%d.%06d)", v.Unix(), v.Nanosecond()/1000)
+	case image.Date, image.DateTime:
+		// A strict session rejects an impossible date as text, and accepts it as a number.
+		if text := image.Text(v); len(text) >= len(time.DateOnly) && strings.Trim(text, "0123456789-: .") == "" {
+			if _, possible := image.Date(text[:len(time.DateOnly)]).Time(); !possible {
+				return append(sql, strings.NewReplacer("-", "", ":", "", " ", "").Replace(text)...)
+			}
+		}
 	case image.Decimal:
 		if digits := strings.Replace(strings.TrimPrefix(string(v), "-"), ".", "", 1); digits != "" && strings.Trim(digits, "0123456789") == "" {
 			return append(sql, v...)
