@@ -34,6 +34,9 @@ func TestInsert(t *testing.T) {
 			"REPLACE INTO line (id) VALUES (1), (30)", "INSERT INTO fired (id) SELECT id FROM line ORDER BY id",
 			"INSERT INTO line (id) SELECT 1 ON DUPLICATE KEY UPDATE v = 9", "INSERT IGNORE INTO checked VALUES (5, 1), (NULL, 0)",
 			"INSERT IGNORE INTO line (id, v) VALUES (NULL, LAST_INSERT_ID()), (7, 0)",
+			"INSERT INTO line (id) VALUES (550), (1 + 1) ON DUPLICATE KEY UPDATE v = v",
+			onMySQL("INSERT INTO line () VALUES (), () AS new ON DUPLICATE KEY UPDATE v = new.v"),
+			"SET sql_mode = 'NO_AUTO_VALUE_ON_ZERO'", "INSERT INTO line (id) VALUES (560), (0)",
 			"INSERT INTO line (id) VALUES (1), (600) ON DUPLICATE KEY UPDATE id = LAST_INSERT_ID(id)",
 		}},
 		{name: "partitions and prefixes", schema: []string{

@@ -136,8 +136,11 @@ func (a *author) condition(t *table, q string) string {
 
 // choice is a condition that may also read other tables, or differ from run to run.
 func (a *author) choice(t *table, q, self string) string {
-	o := a.other(t)
-	switch a.IntN(16) {
+	o, n := a.other(t), a.IntN(16)
+	if n < 2 && o.cascaded { // the statement's own cascades may change what the subquery reads
+		a.draft.unpredictable = true
+	}
+	switch n {
 	case 0:
 		a.uses("subquery")
 		return fmt.Sprintf("%sn %s (SELECT o.n FROM %s o WHERE %s)", q, pick(a.dice, "IN", "> ANY"), a.name(o), a.condition(o, "o."))

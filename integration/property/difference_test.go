@@ -3,6 +3,7 @@ package property
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strconv"
@@ -21,7 +22,7 @@ func (s side) equals(other side) bool {
 
 // knownDifference names the documented way in which lockstep differs from the
 // plain driver here, or returns "". Each is counted, and none concerns the images.
-func knownDifference(s step, before contents, ours, theirs side) string {
+func (tr *trial) knownDifference(s step, before contents, ours, theirs side) string {
 	const notNull, truncated, wrongValue, overflow, idConflict = 1048, 1292, 1525, 1690, 1869
 	ourError, theirError := ours.serverError(), theirs.serverError()
 	inSelectList := func(number uint16) bool { return number == overflow || number == truncated }
@@ -30,12 +31,17 @@ func knownDifference(s step, before contents, ours, theirs side) string {
 		return "an INSERT … SELECT with two faults reports the other one"
 	case selects && ourError == 0 && inSelectList(theirError):
 		return "an INSERT … SELECT does not fail on a row that its LIMIT drops"
-	case s.has("conversion from BIT"):
-		return "an INSERT … SELECT converts a BIT to another type by its bytes"
+	case s.has("conversion from BIT"), s.has("conversion") && ourError != theirError:
+		return "an INSERT … SELECT between unlike types, such as BIT to text or TIME to DATE, converts by the printed value"
+	case tr.settings.wrapped && tr.settings.interpolateParams && slices.Contains(s.args, any(2.5)):
+		return "a wrapped connector that interpolates gets parameters, so a half rounds the other way"
+	case tr.server.isMariaDB() && s.numbers != nil && s.has("INSERT IGNORE") && slices.Contains(s.numbers.constraints, checkConstraint) &&
+		side{ours.rows.except(tr.schema.counter), ours.outcome}.equals(side{theirs.rows.except(tr.schema.counter), theirs.outcome}):
+		return "on MariaDB, what a trigger wrote for a row that IGNORE skips by a CHECK is rolled back"
 	case (ourError == wrongValue || ourError == truncated) && (before.hasZeroDateKey() || theirs.rows.hasZeroDateKey()):
 		return "a write to a row with a zero date in its key fails under NO_ZERO_DATE"
-	case ourError == notNull && s.has("several rows", "lookup"):
-		return "outside strict mode, a NULL from a subquery for a NOT NULL column fails in a row that is sent alone"
+	case (ourError == notNull || theirError == notNull && ourError != 0) && (selects || s.has("several rows")) && (s.has("lookup") || s.numbers.needsTimestamp()):
+		return "in a row that is sent alone, a NULL for a NOT NULL column fails otherwise if it is a subquery's or a TIMESTAMP's"
 	case s.numbers == nil || s.numbers.auto == nil:
 		return ""
 	case theirError == idConflict:
@@ -52,6 +58,16 @@ func knownDifference(s step, before contents, ours, theirs side) string {
 		}
 	}
 	return ""
+}
+
+func (t *table) needsTimestamp() bool {
+	return t != nil && slices.ContainsFunc(t.columns, func(c *column) bool { return c.notNull && c.family == timestamp })
+}
+
+func (rows contents) except(t *table) contents {
+	rows = maps.Clone(rows)
+	maps.DeleteFunc(rows, func(id rowID, _ row) bool { return id.table == t })
+	return rows
 }
 
 var zeroDate = regexp.MustCompile(`'\d{4}-(00|\d\d-00|02-30)`)
@@ -93,7 +109,7 @@ func (rows contents) renumbered(t *table, before contents, o outcome) (contents,
 		}
 		ranked[id.table.idOf(r)] = r
 	}
-	if o.lastInsertID == o.insertID {
+	if o.lastInsertID == o.insertID || slices.Contains(fresh, o.lastInsertID) || o.insertID == "" { // Query has no result
 		o.lastInsertID = rank(o.lastInsertID)
 	}
 	o.insertID = rank(o.insertID)

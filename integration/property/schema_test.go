@@ -65,6 +65,8 @@ type table struct {
 
 type trigger struct{ event, body string }
 
+const checkConstraint = "CHECK (n <> 8)"
+
 // firstGeneratedID is above every sample, so given and generated ids are told apart.
 const firstGeneratedID = 100
 
@@ -177,7 +179,7 @@ func (d designer) design(t *table, earlier []*table) {
 		t.constrain("KEY by_n (n)")
 	}
 	if d.chance(10) {
-		t.constrain("CHECK (n <> 8)")
+		t.constrain(checkConstraint)
 	}
 	unpartitionable := func(c *column) bool { return c.ddl == "GEOMETRY" || c.needs != nil }
 	t.partitioned = len(t.references) == 0 && t.key[0].family == signed && !slices.ContainsFunc(t.columns, unpartitionable) && d.chance(20)

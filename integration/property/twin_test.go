@@ -220,7 +220,7 @@ func (p *pair) compare(before contents, s step, got outcome) {
 	if len(differences) == 0 && got.String() == want.String() {
 		return
 	}
-	if reason := knownDifference(s, before, side{ours, got}, side{theirs, want}); reason != "" {
+	if reason := p.knownDifference(s, before, side{ours, got}, side{theirs, want}); reason != "" {
 		p.parted = len(differences) > 0 || got.lastInsertID != want.lastInsertID
 		p.add("known difference: "+reason, 1)
 		return

@@ -65,7 +65,9 @@ func (a *author) tail(t *table, q, self string, orderMatters bool) (with, tail s
 		return "", " WHERE " + a.byKey(t, q) + a.maybe(20, " AND "+a.condition(t, q))
 	case n < 30 && !a.server.isMariaDB():
 		a.uses("CTE")
-		with = fmt.Sprintf("WITH c AS (SELECT n FROM %s) ", a.name(a.other(t)))
+		o := a.other(t)
+		a.draft.unpredictable = a.draft.unpredictable || o.cascaded
+		with = fmt.Sprintf("WITH c AS (SELECT n FROM %s) ", a.name(o))
 		tail = " WHERE " + q + "n IN (SELECT n FROM c)"
 	case n < 94:
 		tail = " WHERE " + a.choice(t, q, self)

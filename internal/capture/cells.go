@@ -259,7 +259,8 @@ func (in *insertion) numberedCell(rows []row) int {
 			return i
 		}
 	}
-	if in.t.Auto != nil && in.autoCell < 0 {
+	// With no columns listed, a row alias has them all. With one added, it would have only that.
+	if in.t.Auto != nil && in.autoCell < 0 && (in.listed > 0 || in.RowAlias.Empty()) {
 		return in.include(in.t.Auto)
 	}
 	return -1

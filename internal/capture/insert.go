@@ -262,7 +262,7 @@ func (in *insertion) tally(r *run, inserted []row, replied bool) {
 	case r.generated && len(inserted) > 0, slices.ContainsFunc(inserted, func(r row) bool { return r.id == generatedID }):
 		in.displaced = in.firstID != 0
 		in.firstID = cmp.Or(in.firstID, r.outcome.InsertID)
-	case replied && r.outcome.InsertID != 0:
+	case replied && (r.outcome.InsertID != 0 || last.id == reportedID && r.outcome.Affected > 0):
 		in.lastID = r.outcome.InsertID
 		in.displaced = in.displaced || in.firstID != 0
 	case last.id == givenID && in.captured.Affected > 0 && !in.SetsInsertID && (!replied || len(in.Assignments) == 0):
