@@ -46,10 +46,11 @@ func TestSinksConverge(t *testing.T) {
 		database = server.Database
 	}
 	r := newRig(t, database, server)
+	all := catalogue(server != nil)
 	if *noJournal {
 		r.disableJournal()
+		all = slices.DeleteFunc(all, func(f fault) bool { return f.step == stepRepairing || f.step == stepRepaired }) // never reached
 	}
-	all := catalogue(server != nil)
 	faults := plan(rand.New(rand.NewPCG(*seed, 0)), all, cmp.Or(*faultCount, len(all)))
 	r.run(faults, *seed)
 

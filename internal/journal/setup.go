@@ -56,7 +56,7 @@ func (j *Journal) Ensure(ctx context.Context) error {
 // writer that could insert but not delete would fill the table unnoticed.
 func (j *Journal) probe(ctx context.Context, table string) error {
 	for _, statement := range []string{
-		"DELETE FROM " + table + " WHERE 1=0 LIMIT 1",
+		"DELETE FROM " + table + " WHERE id=0 AND 1=0", // safe-update mode wants a key
 		"UPDATE " + table + " SET due=since WHERE 1=0",
 		"INSERT INTO " + table + " (" + columns + ") SELECT " + columns + " FROM " + table + " WHERE 1=0",
 	} {
