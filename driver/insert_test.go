@@ -138,6 +138,9 @@ func TestInsert(t *testing.T) {
 			`INSERT INTO doc VALUES (1, '"second"') ON DUPLICATE KEY UPDATE body = VALUES(body)`,
 			"UPDATE page SET body = CONCAT('the ', body) LIMIT 2", "REPLACE INTO page VALUES (1, 'replaced')",
 		}},
+		{name: "upsert meets its own row", schema: []string{"CREATE TABLE word (id INT AUTO_INCREMENT PRIMARY KEY, body TEXT, UNIQUE (body(9)))"}, steps: []any{
+			"INSERT INTO word (body) VALUES ('a'), ('A') ON DUPLICATE KEY UPDATE body = VALUES(body)",
+		}, random: true},
 		{name: "upsert with ids", schema: lines, steps: []any{
 			"INSERT INTO line (tag) VALUES ('a'),('b') ON DUPLICATE KEY UPDATE v = v + 1",
 			"INSERT INTO line (id, v) VALUES (1,6) ON DUPLICATE KEY UPDATE v = VALUES(v), id = LAST_INSERT_ID(line.id)",

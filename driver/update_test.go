@@ -172,10 +172,17 @@ func TestCascades(t *testing.T) {
 		{name: "deletes", schema: tree, steps: []any{
 			"DELETE FROM u_shop WHERE id = 1",
 			"DELETE FROM u_aisle WHERE shop = 2",
-			"REPLACE INTO u_shop VALUES (3,'d',9)",
+			"REPLACE INTO u_shop VALUES (3,'x',9)",
 			"DELETE s FROM u_shop s JOIN sign USING (code)",
 			"DELETE FROM u_shop",
 		}},
+		// It has no twin, since MySQL 9.6 does not cascade from the last victim.
+		{name: "several victims", random: true, schema: tree, steps: []any{"REPLACE INTO u_shop VALUES (3,'d',9)"}},
+		{name: "skipped updates", schema: []string{
+			"CREATE TABLE u_team (id INT PRIMARY KEY)", "INSERT INTO u_team VALUES (1),(2),(3)",
+			"CREATE TABLE player (id INT PRIMARY KEY, team INT, FOREIGN KEY (team) REFERENCES u_team (id) ON UPDATE SET NULL)",
+			"INSERT INTO player VALUES (1,1),(2,2),(3,3)",
+		}, steps: []any{"UPDATE IGNORE u_team SET id = 3 WHERE id = 1", "INSERT IGNORE INTO u_team VALUES (2) ON DUPLICATE KEY UPDATE id = 3"}},
 		{name: "self-reference", schema: []string{
 			"CREATE TABLE node (id INT PRIMARY KEY, parent INT, FOREIGN KEY (parent) REFERENCES node (id) ON DELETE CASCADE)",
 			"INSERT INTO node VALUES (1,NULL),(2,1),(3,2),(4,2),(5,NULL),(6,5),(7,NULL),(8,7)",

@@ -183,6 +183,9 @@ func (a *author) write(mayBind bool) step {
 	if len(t.triggers) > 0 {
 		a.uses("trigger")
 	}
+	if slices.Contains(t.triggers, keyTrigger) {
+		a.uses("trigger that sets the key")
+	}
 	var sql string
 	switch n := a.IntN(100); {
 	case n < 46:

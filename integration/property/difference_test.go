@@ -23,7 +23,7 @@ func (s side) equals(other side) bool {
 // knownDifference names the documented way in which lockstep differs from the
 // plain driver here, or returns "". Each is counted, and none concerns the images.
 func (tr *trial) knownDifference(s step, before contents, ours, theirs side) string {
-	const notNull, truncated, wrongValue, overflow, idConflict = 1048, 1292, 1525, 1690, 1869
+	const notNull, duplicate, truncated, wrongValue, overflow, idConflict = 1048, 1062, 1292, 1525, 1690, 1869
 	ourError, theirError := ours.serverError(), theirs.serverError()
 	inSelectList := func(number uint16) bool { return number == overflow || number == truncated }
 	switch selects := s.has("INSERT SELECT"); {
@@ -42,10 +42,12 @@ func (tr *trial) knownDifference(s step, before contents, ours, theirs side) str
 		return "a write to a row with a zero date in its key fails under NO_ZERO_DATE"
 	case (ourError == notNull || theirError == notNull && ourError != 0) && (selects || s.has("several rows")) && (s.has("lookup") || s.numbers.needsTimestamp()):
 		return "in a row that is sent alone, a NULL for a NOT NULL column fails otherwise if it is a subquery's or a TIMESTAMP's"
+	case tr.server.cascadesAboveInnoDB() && s.has("REPLACE") && tr.schema.isReferenced(s.numbers):
+		return "a REPLACE obeys foreign keys where MySQL 9.6 would update the row in place"
 	case s.numbers == nil || s.numbers.auto == nil:
 		return ""
-	case theirError == idConflict:
-		return "an upsert does not run into the ids that the server had reserved for it"
+	case theirError == idConflict, tr.server.isMariaDB() && s.has("REPLACE", "several rows") && theirError == duplicate && ourError == 0:
+		return "a row that is sent alone does not fail on the ids that the server had generated for earlier ones"
 	}
 	ours.rows, ours.outcome = ours.rows.renumbered(s.numbers, before, ours.outcome)
 	theirs.rows, theirs.outcome = theirs.rows.renumbered(s.numbers, before, theirs.outcome)
@@ -58,6 +60,12 @@ func (tr *trial) knownDifference(s step, before contents, ours, theirs side) str
 		}
 	}
 	return ""
+}
+
+func (s *schema) isReferenced(parent *table) bool {
+	return slices.ContainsFunc(s.tables, func(t *table) bool {
+		return slices.ContainsFunc(t.references, func(r reference) bool { return r.parent == parent })
+	})
 }
 
 func (t *table) needsTimestamp() bool {

@@ -65,6 +65,8 @@ type table struct {
 
 type trigger struct{ event, body string }
 
+var keyTrigger = trigger{"BEFORE INSERT", "SET NEW.k0 = LOWER(NEW.k0)"}
+
 const checkConstraint = "CHECK (n <> 8)"
 
 // firstGeneratedID is above every sample, so given and generated ids are told apart.
@@ -257,7 +259,7 @@ func (d designer) designTriggers(t *table, number int) {
 		{pick(d.dice, "BEFORE", "AFTER") + " INSERT", count(0)}, {"AFTER UPDATE", count(1)}, {pick(d.dice, "BEFORE", "AFTER") + " DELETE", count(2)},
 	}
 	if t.key[0].columnType == wordType {
-		candidates = append(candidates, trigger{"BEFORE INSERT", "SET NEW.k0 = LOWER(NEW.k0)"})
+		candidates = append(candidates, keyTrigger)
 	}
 	for _, candidate := range candidates {
 		if d.chance(45) {

@@ -34,6 +34,13 @@ func serverOf(t *testing.T, database *testserver.Database) (s server) {
 func (s server) isMariaDB() bool  { return strings.Contains(string(s), "MariaDB") }
 func (s server) hasVectors() bool { return !s.isMariaDB() && !strings.HasPrefix(string(s), "8.") }
 
+// cascadesAboveInnoDB reports MySQL 9.6 or later, which runs foreign keys in its SQL layer.
+func (s server) cascadesAboveInnoDB() bool {
+	var major, minor int
+	_, _ = fmt.Sscanf(string(s), "%d.%d", &major, &minor)
+	return !s.isMariaDB() && major*100+minor >= 906
+}
+
 // settings is how a seed connects.
 type settings struct{ interpolateParams, clientFoundRows, parseTime, multiStatements, otherZone, wrapped, ownClock bool }
 

@@ -94,7 +94,7 @@ func (s *statement) follow(l *ledger, from wave, reference *catalog.Reference) (
 	var parents []*entry
 	for _, e := range from.rows {
 		way := path{e, name, from.deleted}
-		if !l.followed[way] && refersTo(e, parentColumns) && (from.deleted || from.columns != nil || changes(e, parentColumns)) {
+		if !l.followed[way] && refersTo(e, parentColumns) && (from.deleted || from.columns != nil || s.cascadesFrom(e, parentColumns)) {
 			l.followed[way], parents = true, append(parents, e)
 		}
 	}
@@ -166,8 +166,18 @@ func refersTo(e *entry, columns []*catalog.Column) bool {
 	return !slices.ContainsFunc(columns, func(c *catalog.Column) bool { return e.before[c.Slot] == nil })
 }
 
-func changes(e *entry, columns []*catalog.Column) bool {
-	return slices.ContainsFunc(columns, func(c *catalog.Column) bool { return !image.Equal(e.before[c.Slot], e.after[c.Slot]) })
+// cascadesWhenSkipped reports whether a row that IGNORE skips can still change
+// its children. MySQL 9.6 cascades first, and does not take that back.
+func (s *statement) cascadesWhenSkipped() bool {
+	dialect := s.conn.Session.Dialect
+	return s.Ignore && !dialect.MariaDB && dialect.Version >= 9_06_00
+}
+
+// cascadesFrom reports whether a row's update may have passed on through these columns.
+func (s *statement) cascadesFrom(e *entry, columns []*catalog.Column) bool {
+	return slices.ContainsFunc(columns, func(c *catalog.Column) bool {
+		return !image.Equal(e.before[c.Slot], e.after[c.Slot]) || s.cascadesWhenSkipped() && s.assigns(c.Name)
+	})
 }
 
 // An update's cascades are known only once it has run, and by then the children
@@ -263,7 +273,7 @@ func (s *statement) cascadingUpdates(l *ledger) (cascading []*entry, covered boo
 				return nil, false, err
 			}
 			for _, e := range rows {
-				if refersTo(e, columns) && changes(e, columns) {
+				if refersTo(e, columns) && s.cascadesFrom(e, columns) {
 					cascading = append(cascading, e)
 					covered = covered && l != nil && l.followed[path{l.byID[idIn(t, e.before)], pathName(reference), false}]
 				}

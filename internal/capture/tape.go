@@ -111,6 +111,8 @@ func (t *tape) column(c *catalog.Column, exact string) {
 	if c.Kind == image.KindDouble || c.Kind == image.KindFloat {
 		// MySQL cuts a double to 22 characters when it makes a string of it, except in JSON.
 		exact = "IF(" + exact + " IS NULL,NULL,CAST(JSON_EXTRACT(JSON_ARRAY(" + exact + "),'$[0]') AS BINARY))"
+	} else if c.Type == "vector" { // it mixes with no other type
+		exact = "CAST(" + exact + " AS BINARY)"
 	}
 	t.field(exact)
 }

@@ -101,7 +101,7 @@ func (s *statement) update() error {
 	if err != nil {
 		return err
 	}
-	if !s.repeatable() || len(s.Variables) > 0 || len(s.Plan.Effects.Functions) > 0 {
+	if !s.repeatable() || s.cascadesWhenSkipped() || len(s.Variables) > 0 || len(s.Plan.Effects.Functions) > 0 {
 		return s.updateOnTape()
 	}
 	triggers, err := s.catalog.Triggers(s.ctx, t.Name, parser.Updates)
@@ -181,8 +181,8 @@ func (s *statement) updateBetweenReads(t *catalog.Table, stable func(parser.Cond
 	// The locked rows are all that changed if no other matches afterwards, or if
 	// they account for the server's count. Under READ COMMITTED neither may hold.
 	affected, locked := s.captured.Affected, int64(len(before.records))
-	if affected < changed || affected > locked ||
-		affected != changed && !(allStable && len(after.records) == len(before.records)) && !(s.conn.Client.FoundRows && affected == locked) {
+	proven := allStable && len(after.records) == len(before.records) || affected == changed || s.conn.Client.FoundRows && affected == locked
+	if !proven || affected < changed || affected > locked {
 		s.distrustsCounts = true
 		return errAgain
 	}

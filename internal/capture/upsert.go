@@ -18,6 +18,10 @@ type collision struct {
 	*entry
 }
 
+// metReservedID is the server's error for an upsert that assigns an id which it
+// generated itself. A carrier can cause it, or a query's rows sent as one list.
+const metReservedID = 1869
+
 func (in *insertion) upsert(rows []row) error {
 	moves, err := in.upsertMoves()
 	if err != nil {
@@ -36,6 +40,9 @@ func (in *insertion) upsert(rows []row) error {
 		inserted, collisions, err := in.collide(r, sending{numbered: numbered}, moves)
 		if in.skips(err) {
 			continue
+		} else if len(r.rows) > 1 && wire.ErrorNumber(err) == metReservedID {
+			in.rowByRow = true
+			return errAgain
 		} else if err != nil {
 			return err
 		}
