@@ -14,12 +14,13 @@ func scaling(rounds int) *method {
 		err = t.withClients(ctx, t.variants, direct, func(clients []*client) error {
 			times, peaks := make([][]time.Duration, len(clients)), make([][]uint64, len(clients))
 			var rows int64
-			for range rounds {
-				for i, c := range clients {
-					if err := t.awaitPurge(ctx); err != nil {
+			for round := range rounds {
+				for offset := range clients {
+					i := (round + offset) % len(clients)
+					c, j := clients[i], t.jobs.next()
+					if err := t.settle(ctx, &j.statements[0]); err != nil {
 						return err
 					}
-					j := t.jobs.next()
 					stop := watchHeap()
 					start := time.Now()
 					err := t.recordAllocations(func() error { return c.send(j) })
@@ -41,9 +42,12 @@ func scaling(rounds int) *method {
 	}}
 }
 
-// awaitPurge gives InnoDB a while to clear away old row versions, so that a
-// variant does not pay for the one before it.
-func (t *trial) awaitPurge(ctx context.Context) error {
+// settle reads the statement's rows into the buffer pool, and gives InnoDB a while
+// to purge old versions, so that no variant pays for its place in the order.
+func (t *trial) settle(ctx context.Context, s *statement) error {
+	if _, err := t.db.ExecContext(ctx, "SELECT MAX(stamp) FROM "+s.table.name+" WHERE "+s.where.text, s.where.args...); err != nil {
+		return err
+	}
 	for start := time.Now(); time.Since(start) < 2*t.duration; time.Sleep(50 * time.Millisecond) {
 		var backlog int
 		err := t.db.QueryRowContext(ctx, "SELECT `COUNT` FROM information_schema.INNODB_METRICS WHERE NAME = 'trx_rseg_history_len'").Scan(&backlog)
