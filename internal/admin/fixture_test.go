@@ -316,7 +316,12 @@ func (p pausing) Sync(ctx context.Context, batch *sync.Batch) error {
 func duringCommit(t *testing.T, database *testserver.Database, sink mirror, statements []string, operation func()) {
 	t.Helper()
 	plugin := pausing{sink, make(chan struct{})}
-	tx, err := start(t, database, plugin, nil).db.Begin()
+	start(t, database, plugin, nil).duringCommit(t, plugin.synced, statements, operation)
+}
+
+func (a *app) duringCommit(t *testing.T, synced <-chan struct{}, statements []string, operation func()) {
+	t.Helper()
+	tx, err := a.db.Begin()
 	must(t, err)
 	defer tx.Rollback()
 	for _, statement := range statements {
@@ -326,7 +331,7 @@ func duringCommit(t *testing.T, database *testserver.Database, sink mirror, stat
 	committed := make(chan error, 1)
 	go func() { committed <- tx.Commit() }()
 	select {
-	case <-plugin.synced:
+	case <-synced:
 	case err := <-committed:
 		t.Fatalf("the commit ended before its Sync: %v", err)
 	}

@@ -98,17 +98,66 @@ func TestReindexBesideWrites(t *testing.T) {
 	application.wantMirrored(t, sink)
 }
 
+// pausingIndex is pausing, and can still be rebuilt.
+type pausingIndex struct {
+	pausing
+	sync.Rebuilder
+}
+
 func TestReindexKeepsACommitInFlight(t *testing.T) {
 	t.Parallel()
-	x := newIndex(t)
-	sink := x.open(t)
-	a := start(t, newItems(t, 10), sink, nil)
-	a.backfill(t, driver.AdminOptions{})
-	duringCommit(t, a.Database, x.open(t), everySortOfWrite, func() {
-		_, err := a.Reindex(t.Context(), driver.AdminOptions{})
-		must(t, err)
-	})
-	a.wantMirrored(t, sink)
+	for name, toolOf := range map[string]func(*testing.T, index, *app) *app{
+		"another process":  func(t *testing.T, x index, writer *app) *app { return start(t, writer.Database, x.open(t), nil) },
+		"the same process": func(_ *testing.T, _ index, writer *app) *app { return writer },
+		"another identity": func(t *testing.T, x index, writer *app) *app {
+			return start(t, writer.Database, sync.FanOut(x.open(t), newBolt(t)), nil)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			x := newIndex(t)
+			sink := x.open(t)
+			plugin := pausingIndex{pausing{sink, make(chan struct{})}, sink}
+			writer := start(t, newItems(t, 10), plugin, nil)
+			writer.backfill(t, driver.AdminOptions{})
+			writer.duringCommit(t, plugin.synced, everySortOfWrite, func() {
+				_, err := toolOf(t, x, writer).Reindex(t.Context(), driver.AdminOptions{})
+				must(t, err)
+			})
+			writer.wantMirrored(t, sink)
+		})
+	}
+}
+
+// The old index refuses the row's undo and its repair too, so its intent stays.
+func TestReindexCuresARowThatTheOldIndexRefuses(t *testing.T) {
+	t.Parallel()
+	for name, spoil := range map[string]func(*testing.T, index, *app){
+		"a changed type": func(t *testing.T, _ index, a *app) {
+			a.Exec(t, "ALTER TABLE items MODIFY n VARCHAR(9)", "UPDATE items SET n = 'many' WHERE id = 1")
+		},
+		"a foreign version": func(t *testing.T, x index, _ *app) {
+			x.do(t, "PUT", "items/_doc/1?version_type=external&version=9000000000000000000", "{}")
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			x := newIndex(t)
+			sink := x.open(t)
+			a := start(t, newItems(t, 10), sink, nil)
+			a.backfill(t, driver.AdminOptions{})
+			spoil(t, x, a)
+			const write = "UPDATE items SET note = 'changed' WHERE id = 1"
+			if _, err := a.db.Exec(write); !errors.Is(err, driver.ErrRefused) {
+				t.Fatalf("the write returned %v", err)
+			}
+			_, err := a.Reindex(t.Context(), driver.AdminOptions{})
+			must(t, err)
+			_, err = a.db.Exec(write)
+			must(t, err)
+			a.wantMirrored(t, sink)
+		})
+	}
 }
 
 func TestReindexFillsFromEveryShard(t *testing.T) {

@@ -79,8 +79,8 @@ func (o *Operator) rebuild(ctx context.Context, rebuilder sync.Rebuilder, tables
 	}
 	err = rebuilder.Rebuild(ctx, images, func(ctx context.Context, fresh sync.Plugin) error {
 		// A transaction that has written to the old copy alone, and is yet to
-		// commit, has rows that the sweep may not see. Its intent names them.
-		if err := o.Coordinator.Drain(ctx, false); err != nil {
+		// commit, has rows that the sweep may not see.
+		if err := o.Coordinator.AwaitCommits(ctx, tables); err != nil {
 			return fmt.Errorf("lockstep: waiting for the commits in flight: %w", err)
 		}
 		for _, table := range tables {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lockstep-sql/lockstep/internal/catalog"
 	"github.com/lockstep-sql/lockstep/internal/journal"
 )
 
@@ -48,6 +49,34 @@ func (c *Coordinator) Drain(ctx context.Context, wait bool) error {
 		}
 		_, err = c.survey(ctx)
 		return err
+	})
+}
+
+// AwaitCommits waits for the end of every transaction, of any process and sink,
+// that has begun to send rows of the tables. Its intent names them, and it holds
+// their locks. The sink is not called.
+func (c *Coordinator) AwaitCommits(ctx context.Context, tables []*catalog.Table) error {
+	byName := make(map[catalog.Name]*catalog.Table, len(tables))
+	for _, table := range tables {
+		byName[table.Name] = table
+	}
+	tableOf := func(h journal.Header) *catalog.Table { return byName[catalog.Name{Schema: h.Schema, Table: h.Table}] }
+	return c.operateOnPrimary(ctx, func(ctx context.Context) error {
+		sections, err := c.journal.Sections(ctx, func(h journal.Header) bool { return tableOf(h) != nil })
+		if err != nil {
+			return err
+		}
+		for _, section := range sections {
+			table := tableOf(section.Header)
+			keys, err := section.Parse(table.Image)
+			if err != nil {
+				continue // they are for another target, or from before the key changed
+			}
+			if err := c.lockAll(ctx, table, keys, func(_ context.Context, l *locked) error { return l.release() }); err != nil {
+				return err
+			}
+		}
+		return nil
 	})
 }
 

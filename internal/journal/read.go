@@ -143,6 +143,20 @@ func (j *Journal) Load(ctx context.Context, entries []Entry, visit func(Intent))
 	return nil
 }
 
+// Sections returns the keys that any sink's intents name in the tables that
+// are wanted. It is one statement, so it misses none that is being replaced.
+func (j *Journal) Sections(ctx context.Context, wanted func(Header) bool) ([]Section, error) {
+	var sections []Section
+	err := j.query(ctx, "row_keys", fmt.Sprintf(" WHERE format=%d", Format), func(rows *sql.Rows) error {
+		var keys sql.RawBytes
+		err := rows.Scan(&keys)
+		some, _ := decode(keys) // malformed keys are no writer's
+		sections = append(sections, slices.DeleteFunc(some, func(s Section) bool { return !wanted(s.Header) })...)
+		return err
+	})
+	return Merge(sections), err
+}
+
 // IDs returns the id of each entry.
 func IDs(entries []Entry) []uint64 {
 	ids := make([]uint64, len(entries))
