@@ -80,7 +80,7 @@ func (o *Operator) Backfill(ctx context.Context, options BackfillOptions) (copie
 		}
 		copied = append(copied, result)
 	}
-	return copied, store.clear(ctx, tables)
+	return copied, store.finish(ctx, tables)
 }
 
 type backfill struct {
@@ -120,9 +120,6 @@ func (b backfill) copy(ctx context.Context, table *catalog.Table) (Copied, error
 		err = refresh(ctx)
 	}
 	result.Rows, at.complete = s.rows(), err == nil
-	if !at.begun() {
-		return result, err
-	}
 	ctx, cancel := lingering(ctx)
 	defer cancel()
 	return result, errors.Join(err, save(ctx))

@@ -91,6 +91,14 @@ func TestBackfillSkipsTheTablesThatAnInterruptedRunFinished(t *testing.T) {
 	if copied := a.backfill(t, driver.AdminOptions{Tables: []string{"early"}}); copied[0].Rows != 100 {
 		t.Errorf("a run of the finished table alone did %+v", copied)
 	}
+
+	// Finishing the interrupted table alone ends that run, for its other tables too.
+	a.backfill(t, driver.AdminOptions{})
+	a.interrupt(t, 40)
+	a.backfill(t, driver.AdminOptions{Tables: []string{"items"}})
+	a.Exec(t, "UPDATE early SET n = 7")
+	a.backfill(t, driver.AdminOptions{})
+	a.wantDifferences(t)
 }
 
 func TestBackfillStartsOverWhenTheTableIsAltered(t *testing.T) {

@@ -143,6 +143,19 @@ func (c checkpoints) clear(ctx context.Context, tables []*catalog.Table) error {
 	return nil
 }
 
+// finish clears the tables. If no other is unfinished, it also clears those that
+// an interrupted run completed, which a much later backfill would skip.
+func (c checkpoints) finish(ctx context.Context, tables []*catalog.Table) error {
+	if err := c.clear(ctx, tables); err != nil {
+		return err
+	}
+	if unfinished, err := c.unfinished(ctx); err != nil || len(unfinished) > 0 {
+		return err
+	}
+	_, err := c.db.ExecContext(ctx, "DELETE FROM "+c.table+" WHERE sink = ? AND complete", c.sink)
+	return checkpointError(err)
+}
+
 // unfinished describes each backfill that is running or was interrupted.
 func (c checkpoints) unfinished(ctx context.Context) (descriptions []string, err error) {
 	rows, err := c.db.QueryContext(ctx, "SELECT schema_name, table_name, rows_copied, TIMESTAMPDIFF(SECOND, updated, UTC_TIMESTAMP()) FROM "+
