@@ -35,11 +35,15 @@ func TestRefusals(t *testing.T) {
 			"CREATE PROCEDURE builds() BEGIN PREPARE s FROM 'DO 1'; EXECUTE s; END",
 			"CREATE FUNCTION bump() RETURNS INT DETERMINISTIC BEGIN UPDATE step SET n = n + 1; RETURN 1; END",
 			"CREATE FUNCTION twice(v INT) RETURNS INT DETERMINISTIC RETURN v * 2",
+			"CREATE FUNCTION st_latitude(v INT) RETURNS INT DETERMINISTIC RETURN bump()",
+			"CREATE PROCEDURE scratches() BEGIN CREATE TEMPORARY TABLE scratch (v INT); INSERT INTO scratch VALUES (1); END",
+			"CREATE FUNCTION counts() RETURNS INT DETERMINISTIC BEGIN INSERT INTO u_log SELECT COUNT(*) + 100 FROM u_log; RETURN 77; END",
 			"CREATE VIEW u_bumps AS SELECT bump() AS b",
 		), steps: []any{
 			refused("UPDATE u_steps SET n = 1"), refused("INSERT INTO u_deeper VALUES (2, 2)"), "SELECT * FROM u_deeper", "INSERT INTO u_logs VALUES (1)",
 			refused("CALL writes()"), refused("CALL indirect"), refused("CALL builds()"), "CALL harmless(10)",
 			refused("SELECT bump()"), refused("DO 1 + `Bump` ()"), refused("SET @x = bump()"), refused("SELECT * FROM u_log, u_bumps"),
+			refused("SELECT st_latitude(1)"), refused("SHOW VARIABLES WHERE bump() = 0"), "CALL scratches()", "INSERT INTO bare SELECT SQL_NO_CACHE counts()",
 			refused("INSERT INTO u_log VALUES (bump())"), "UPDATE step SET n = twice(4) WHERE twice(id) = 2",
 			"BEGIN", "INSERT INTO step VALUES (2, 0)", "CALL harmless(20)", refused("CALL commits()"), "COMMIT",
 			"CALL commits()", "INSERT INTO step VALUES (3, 0)", "ROLLBACK",
@@ -52,7 +56,8 @@ func TestRefusals(t *testing.T) {
 			refused("LOAD DATA LOCAL INFILE 'rows.txt' INTO TABLE step"),
 			step{sql: "EXECUTE IMMEDIATE 'DELETE FROM step'", refused: true, only: "MariaDB"},
 			step{sql: "BEGIN NOT ATOMIC DELETE FROM step; END", refused: true, only: "MariaDB"},
-			step{sql: "SET STATEMENT max_statement_time = 9 FOR DELETE FROM step", refused: true, only: "MariaDB"},
+			step{sql: "SET STATEMENT max_statement_time = 9 FOR UPDATE step SET n = 1", refused: true, only: "MariaDB"},
+			onMariaDB("SET STATEMENT max_statement_time = 9 FOR BEGIN"), onMariaDB("DELETE FROM step"), "ROLLBACK",
 			step{sql: "ANALYZE DELETE FROM step", refused: true, only: "MariaDB"},
 			onMariaDB("/*M! DELETE FROM step WHERE id = 2 */"), "DELETE FROM step nonsense nonsense",
 		}},
@@ -83,7 +88,12 @@ func TestXAAndDropDatabaseAreRefused(t *testing.T) {
 		t.Error(err)
 	}
 	w.must(conn, "XA END "+xid)
-	w.must(conn, "XA COMMIT "+xid+" ONE PHASE")
+	w.must(conn, "XA PREPARE "+xid)
+	if w.IsMariaDB(t) {
+		w.must(conn, "XA COMMIT "+xid)
+	} else {
+		w.Exec(t, "XA COMMIT "+xid)
+	}
 	w.must(conn, "INSERT INTO step VALUES (2, 0)")
 	w.expect("step []>[2 0]")
 	if _, err := w.db.Exec("DROP DATABASE " + w.Name); !errors.Is(err, driver.ErrUnsupported) {

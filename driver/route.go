@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/go-sql-driver/mysql"
 
@@ -53,8 +54,9 @@ func (c *conn) runText(r *request) (reply, error) {
 		return reply{}, err
 	}
 	r.origin = c.plan(r.text)
-	// The inner driver's interpolation is unsafe in a double-byte character set.
-	if len(r.args) > 0 && r.dialect.DoubleByte() && c.link.Client.Own {
+	// The inner driver's interpolation is unsafe in a double-byte character set,
+	// and wherever it could take a ? in a quote or a comment for a placeholder.
+	if len(r.args) > 0 && c.link.Client.Own && (r.dialect.DoubleByte() || r.plan.Rest == 0 && strings.Count(r.text, "?") != len(r.plan.Params)) {
 		return reply{}, sqldriver.ErrSkip
 	}
 	if r.plan.Remark > 0 && c.link.Client.Own && !c.link.Client.Stacks {
@@ -101,7 +103,14 @@ func (c *conn) reach(r *request) (catalog.Reach, error) {
 			return catalog.Reach{Refusal: "it has names outside ASCII, and the connection's character set is not UTF-8; connect with utf8mb4"}, nil
 		}
 	}
-	return c.connector.catalog.Reach(r.ctx, r.schema, r.plan)
+	return c.connector.catalog.Reach(c.catalogContext(r.ctx), r.schema, r.plan)
+}
+
+func (c *conn) catalogContext(ctx context.Context) context.Context {
+	if c.lockedTables {
+		return catalog.Through(ctx, c.link.ShowCreate)
+	}
+	return ctx
 }
 
 func (c *conn) refuse(r *request, format string, args ...any) error {
@@ -118,10 +127,14 @@ func (c *conn) syntaxFirst(r *request, err error) error {
 	return err
 }
 
+// mustPrepare reports whether the inner driver is certain to answer with ErrSkip.
+func (c *conn) mustPrepare(r *request) bool {
+	return r.stmt == nil && len(r.args) > 0 && c.link.Client.Own && !c.link.Client.Interpolates
+}
+
 // forward hands a statement to the inner driver as it came.
 func (c *conn) forward(r *request) (out reply, err error) {
-	client := c.link.Client
-	if r.stmt == nil && len(r.args) > 0 && client.Own && !client.Interpolates {
+	if c.mustPrepare(r) {
 		return reply{}, sqldriver.ErrSkip
 	}
 	if err := c.beginNow(r.ctx); err != nil {
@@ -153,7 +166,7 @@ func (c *conn) capture(r *request) (reply, error) {
 	}
 	alone := !c.inTransaction()
 	request := capture.Request{Plan: r.plan, Args: r.args, Isolation: c.txn.isolation, Used: c.txn.bytes}
-	request.Interpolates = c.link.Client.Interpolates && r.stmt == nil
+	request.Interpolates, request.LockedTables = c.link.Client.Interpolates && r.stmt == nil, c.lockedTables
 	switch {
 	case alone && c.lockedTables: // START TRANSACTION would unlock them
 		request.Begin = "SET autocommit=0"
@@ -163,7 +176,7 @@ func (c *conn) capture(r *request) (reply, error) {
 	if request.Isolation == "" && !c.txn.explicit {
 		request.Isolation = c.nextIsolation
 	}
-	captured, err := c.capturer.Capture(r.ctx, request)
+	captured, err := c.capturer.Capture(c.catalogContext(r.ctx), request)
 	if lost, ok := errors.AsType[*capture.LostError](err); ok {
 		err = lost.Err
 		c.abandon(err)

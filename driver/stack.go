@@ -17,7 +17,7 @@ func mayStack(plan *parser.Plan) bool { return plan.Rest > 0 || len(plan.Breaks)
 // runStack runs such a text. lockstep's own connections accept stacked
 // statements, so it must hold the application to its own setting.
 func (c *conn) runStack(r *request) (reply, error) {
-	if len(r.args) > 0 && !c.link.Client.Interpolates {
+	if c.mustPrepare(r) {
 		return reply{}, sqldriver.ErrSkip // preparing takes one statement only
 	}
 	allowed := c.link.Client.Stacks

@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"context"
 	sqldriver "database/sql/driver"
 	"errors"
 	"slices"
@@ -24,6 +25,9 @@ func survivesFailure(kind parser.Kind) bool {
 // keeps lockstep's view of both true.
 func (c *conn) steer(r *request, reach catalog.Reach) (reply, error) {
 	plan := r.plan
+	if c.mustPrepare(r) {
+		return reply{}, sqldriver.ErrSkip
+	}
 	switch plan.Kind {
 	case parser.Commit, parser.Rollback:
 		return c.complete(r)
@@ -61,13 +65,13 @@ func (c *conn) steer(r *request, reach catalog.Reach) (reply, error) {
 		c.lockedTables = plan.Kind == parser.LockTables && err == nil || c.lockedTables && (plan.Kind == parser.Define || plan.Kind == parser.Set)
 	}
 	if err == nil {
-		c.note(plan)
+		c.note(r.ctx, plan)
 	}
 	return out, err
 }
 
 // note records a statement that has succeeded.
-func (c *conn) note(plan *parser.Plan) {
+func (c *conn) note(ctx context.Context, plan *parser.Plan) {
 	switch plan.Kind {
 	case parser.Begin:
 		c.began("")
@@ -84,6 +88,12 @@ func (c *conn) note(plan *parser.Plan) {
 		c.txn.release(plan.Label)
 	case parser.XAStart:
 		c.inXA = true
+	case parser.XAPrepare:
+		// MySQL detaches it from the session. Where the variable is unknown, it stays.
+		if detached, _ := c.link.Value(ctx, "@@xa_detach_on_prepare+0"); detached == "1" {
+			c.inXA = false
+			c.ended(false)
+		}
 	case parser.XAFinish:
 		c.inXA = false
 		c.ended(false)
@@ -103,8 +113,13 @@ func (c *conn) commitsFirst(r *request) (bool, error) {
 	case parser.UnlockTables:
 		return c.lockedTables, nil
 	case parser.Set:
-		if r.plan.Autocommit.Empty() || c.link.Session.Autocommit {
+		switch {
+		case c.link.Session.Autocommit:
 			return false, nil
+		case r.plan.AutocommitUnclear && len(c.txn.statements) > 0:
+			return false, c.refuse(r, "this SET may commit captured writes; set autocommit in a statement of its own")
+		case r.plan.AutocommitUnclear, r.plan.Autocommit.Empty():
+			return r.plan.AutocommitUnclear, nil
 		}
 		value, err := c.evaluate(r, r.plan.Autocommit)
 		return slices.Contains([]string{"1", "ON", "TRUE"}, strings.ToUpper(value)), err
@@ -137,8 +152,13 @@ func (c *conn) commitImplicitly(r *request) error {
 	if len(c.txn.statements) == 0 {
 		return nil
 	}
-	if err := c.syntaxFirst(r, nil); err != nil { // a syntax error commits nothing
-		return err
+	// A statement that the server rejects as it reads it commits nothing.
+	if r.stmt == nil && len(r.args) > 0 && r.plan.Kind != parser.Set {
+		return capture.Refuse("%s with arguments would commit captured writes even if it fails; commit first", r.plan.Construct())
+	} else if r.stmt == nil {
+		if err := c.link.Judge(r.ctx, r.text); err != nil {
+			return err
+		}
 	}
 	err := c.commit(r.ctx, c.link.Session.Completion("COMMIT"), nil)
 	c.ended(false)
@@ -162,7 +182,7 @@ func (c *conn) complete(r *request) (reply, error) {
 	} else {
 		err = c.rollBack(r.plan.Text, nil)
 	}
-	if c.inXA { // the server refuses both
+	if c.inXA = c.inXA && err != nil; c.inXA { // the server refuses both
 		return reply{}, err
 	}
 	if c.ended(chains && err == nil); err != nil {
@@ -219,7 +239,7 @@ func (c *conn) call(r *request, reach catalog.Reach) (reply, error) {
 		}
 	}
 	out, err := c.forward(r)
-	c.doubts.guarded = guards
+	c.guarded = guards
 	c.staleSession, c.staleTransaction = reach.Session || reach.Completes, reach.Completes
 	if reach.Completes {
 		c.txn.foreignSavepoints = true

@@ -30,6 +30,8 @@ func TestTransactionsInSQL(t *testing.T) {
 			"SET @was = @@autocommit, autocommit = 0", add(1), "ROLLBACK", add(2), "COMMIT", add(3), "SET @@session.autocommit = OFF", "ROLLBACK",
 			add(4), "SET autocommit = @was", "ROLLBACK", "BEGIN", add(5), "SET autocommit = 1", "ROLLBACK",
 			"SET autocommit = FALSE", "BEGIN", add(6), "SET SESSION autocommit = ON", "ROLLBACK", add(7),
+			"SET autocommit = 0", add(8), refused("SET autocommit = 1, autocommit = 0"), refused("SET @@session . autocommit = 1"), "COMMIT",
+			"SET @a = 1, autocommit = 1", add(9),
 		}},
 		{name: "savepoints", schema: schema, steps: []any{
 			"SAVEPOINT outside", "BEGIN", "SAVEPOINT first", add(1), "SAVEPOINT `S`", add(2), "ROLLBACK TO SAVEPOINT s", add(3),
@@ -42,6 +44,19 @@ func TestTransactionsInSQL(t *testing.T) {
 			"BEGIN", add(4), "DROP TABLE u_absent", "ROLLBACK", "BEGIN", "DROP TABLE u_absent", add(5), "ROLLBACK",
 			"BEGIN", add(6), "LOCK TABLES step WRITE", add(7), add(7), "INSERT INTO u_log VALUES (1)", "ROLLBACK", "UNLOCK TABLES",
 			"SET autocommit = 0", "LOCK TABLES step WRITE", add(8), "UNLOCK TABLES", "ROLLBACK", add(9), "UNLOCK TABLES", "ROLLBACK",
+		}},
+		{name: "DDL that fails as it is read", schema: schema, steps: []any{
+			"BEGIN", add(1), "CREATE TABLE u_new (a VARCHAR(5) CHARACTER SET absent)", "ROLLBACK",
+		}},
+		{name: "a dump", steps: []any{
+			"CREATE TABLE book (id INT AUTO_INCREMENT PRIMARY KEY)", "SET sql_mode = 'ANSI_QUOTES'", "LOCK TABLES book WRITE",
+			"/*!40000 ALTER TABLE book DISABLE KEYS */", "INSERT INTO book VALUES (NULL), (9)", "UNLOCK TABLES", "SELECT @@sql_mode",
+		}},
+		{name: "safe updates and other modes", schema: []string{
+			createStep, "CREATE TABLE quick (id INT PRIMARY KEY, step INT, s CHAR(1), FOREIGN KEY (step) REFERENCES step (id) ON DELETE CASCADE)",
+		}, steps: []any{
+			add(1), "INSERT quick VALUES (1, 1, NULL)", "SET sql_safe_updates = 1", "DELETE FROM step", "DELETE FROM step WHERE n = 77 LIMIT 1",
+			onMariaDB("SET sql_mode = 'SIMULTANEOUS_ASSIGNMENT,EMPTY_STRING_IS_NULL'"), "UPDATE step SET n = id LIMIT 1", "UPDATE quick SET id = 5 LIMIT 1",
 		}},
 		{name: "ROW_COUNT", schema: schema, dsn: func(c *mysql.Config) { c.MultiStatements = true }, steps: []any{
 			"SELECT 1; INSERT INTO step VALUES (1, 0), (2, 0); SELECT ROW_COUNT(), ROW_COUNT() + 1 AS more; SELECT ROW_COUNT()",
@@ -65,6 +80,19 @@ func TestTransactionsInSQL(t *testing.T) {
 			"CREATE PROCEDURE p() BEGIN SELECT 1; END; DROP TABLE u_log -- nonsense", "CREATE PROCEDURE p() BEGIN SELECT 1; END",
 		}},
 	})
+}
+
+func TestFailedDDLWithArgumentsCommitsNothing(t *testing.T) {
+	for _, m := range modes {
+		w := newWorld(t, m, driver.Config{}, createStep, "CREATE TABLE u_log (id INT)")
+		start, tx := w.snapshot(), w.begin()
+		w.must(tx, "INSERT INTO step VALUES (1, 0)")
+		if _, err := tx.Exec("TRUNCATE TABLE ?", "u_log"); err == nil || tx.Rollback() != nil {
+			t.Errorf("%s: %v", m.name, err)
+		}
+		w.expect("")
+		w.checkReplay(start)
+	}
 }
 
 func TestUse(t *testing.T) {

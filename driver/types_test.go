@@ -122,6 +122,11 @@ func TestHostileArgumentsStayValues(t *testing.T) {
 				t.Fatalf("%s with %q: %v", statement, args, err)
 			}
 		}
+		// The inner driver takes the quoted ? for a placeholder under ANSI_QUOTES.
+		run("SET sql_mode = 'ANSI_QUOTES'")
+		if _, err := conn.ExecContext(t.Context(), `SELECT 1 AS "a\", '" ?'`, "; DROP TABLE u_canary; -- "); err == nil {
+			t.Error("an argument with no placeholder was accepted")
+		}
 		for _, charset := range []string{"utf8mb4", "utf8mb3", "latin1", "gbk", "big5", "sjis", "cp932", "binary"} {
 			for _, sqlMode := range []string{"", "NO_BACKSLASH_ESCAPES", "ANSI_QUOTES", "ANSI,NO_BACKSLASH_ESCAPES"} {
 				run("SET NAMES " + charset + ", sql_mode = '" + sqlMode + "'")

@@ -16,7 +16,7 @@ func (p phrase) control(plan *Plan) bool {
 		plan.Kind, plan.Label = Release, p.label(first+2)
 	case p.is(first, "USE"):
 		plan.Kind, plan.Effects.Session = Use, true
-	case p.is(first, "SET") && !p.is(first+1, "PASSWORD", "DEFAULT") && !(p.is(first+1, "STATEMENT") && p.has("FOR")):
+	case p.is(first, "SET") && !p.is(first+1, "PASSWORD", "DEFAULT") && (!p.is(first+1, "STATEMENT") || !p.has("FOR")):
 		p.from(first + 1).set(plan)
 	case p.is(first, "PREPARE"):
 		plan.Kind, plan.Label, plan.Source = Prepare, p.label(first+1), p.from(first+3).expr()
@@ -34,6 +34,8 @@ func (p phrase) control(plan *Plan) bool {
 		plan.Kind = XAStart
 	case p.is(first, "XA") && p.is(first+1, "COMMIT", "ROLLBACK"):
 		plan.Kind = XAFinish
+	case p.reads(first, "XA", "PREPARE"):
+		plan.Kind = XAPrepare
 	case p.is(first, "XA"):
 		plan.Kind = Read
 	default:
@@ -83,10 +85,14 @@ func (p phrase) set(plan *Plan) {
 		return
 	}
 	// A scope keyword holds for the assignments after it.
-	global := false
+	global, items, mentioned := false, 0, false
+	defer func() { plan.AutocommitUnclear = mentioned && (items > 1 || plan.Autocommit.Empty()) }()
 	for item := range p.items {
-		if item.kind(item.lo) == userToken {
+		if items++; item.kind(item.lo) == userToken {
 			continue
+		}
+		for i := item.lo; i < item.hi && !item.assigns(i); i++ {
+			mentioned = mentioned || strings.Contains(item.label(i), "autocommit")
 		}
 		plan.Effects.Session = true
 		name, i := item.setting()

@@ -67,7 +67,9 @@ func (e *Effects) addDefinition(p phrase) {
 			e.Moves = append(e.Moves, Move{"DROP DATABASE", Name{Schema: first.Table}, Name{}})
 			e.Session = true // it may be the current one
 		}
-	case !p.is(object, "TABLE", "TABLES"), p.cut(p.lo, object).has("TEMPORARY"):
+	case !p.is(object, "TABLE", "TABLES"):
+	case p.cut(p.lo, object).has("TEMPORARY"):
+		e.Temporary = append(e.Temporary, first)
 	case p.is(verb, "DROP", "RENAME"):
 		for item := range names.items {
 			move := Move{Verb: "DROP TABLE"}

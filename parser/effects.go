@@ -40,6 +40,10 @@ type Effects struct {
 	// Functions holds the calls that may be of stored functions.
 	Functions  []Name
 	Procedures []Name
+	// BuiltIns holds the other calls. Not every server has each function built in.
+	BuiltIns []Name
+	// Temporary holds the temporary tables that a program creates.
+	Temporary []Name
 	// Sources holds the tables and views that are read.
 	Sources []Name
 	// Assigned holds the columns of NEW that a trigger may set, in lower case.
@@ -97,7 +101,7 @@ func (e *Effects) addEmbedded(p phrase) {
 				e.Assigned = append(e.Assigned, strings.ToLower(column.Name))
 			}
 		case p.kind(i) != wordToken:
-		case p.is(i, "INSERT", "REPLACE") && !p.symbol(i+1, '('), p.is(i, "DELETE"), p.is(i, "UPDATE") && !p.is(i-1, "FOR"):
+		case p.is(i, "INSERT", "REPLACE") && !p.symbol(i+1, '('), p.is(i, "DELETE"), p.is(i, "UPDATE") && (!p.is(i-1, "FOR") || rest.has("SET")):
 			e.addWrite(rest, rest.write(nil))
 			return
 		case p.is(i, "LOAD") && p.is(i+1, "DATA", "XML"):
@@ -111,17 +115,20 @@ func (e *Effects) addEmbedded(p phrase) {
 			e.Dynamic = true
 		case p.is(i, "COMMIT", "ROLLBACK", "SAVEPOINT", "XA", "LOCK") && !p.is(i+1, "IN", "INSTANCE"):
 			e.Completes = true
+		case p.reads(i, "SET", "STATEMENT") && rest.has("FOR"):
+			i = rest.find("FOR")
+			e.Completes = e.Completes || p.is(i+1, "BEGIN", "UNLOCK", "USE", "SET")
 		case p.is(i, "SET") && !p.is(i-1, "CHARACTER"):
 			var plan Plan
 			p.from(i + 1).set(&plan)
-			e.Completes = e.Completes || !plan.Autocommit.Empty() || rest.defines()
+			e.Completes = e.Completes || !plan.Autocommit.Empty() || plan.AutocommitUnclear || rest.defines()
 			e.Session = e.Session || rest.setsCharset()
 		case p.startsDefinition(i):
 			var plan Plan
 			rest.define(&plan)
 			e.Completes = e.Completes || plan.Kind == Define
 			e.Writes = append(e.Writes, plan.Effects.Writes...)
-			e.Moves = append(e.Moves, plan.Effects.Moves...)
+			e.Moves, e.Temporary = append(e.Moves, plan.Effects.Moves...), append(e.Temporary, plan.Effects.Temporary...)
 			return
 		}
 	}
@@ -220,6 +227,8 @@ func (e *Effects) addName(p phrase, i int, isTable bool) int {
 		e.Functions = appendNew(e.Functions, name)
 	case p.is(i, "ROW_COUNT"):
 		e.countsRows = true
+	case !p.in(i, operators) && !p.is(i, "VALUES", "COUNT", "NOW"):
+		e.BuiltIns = appendNew(e.BuiltIns, name)
 	}
 	return end
 }

@@ -51,7 +51,7 @@ func (p phrase) formula() *Formula {
 		case p.kind(i) == textToken:
 			introduced := p.kind(i-1) == wordToken && (p.raw(i - 1)[0] == '_' || len(p.raw(i-1)) == 1)
 			part.sql = stringLiteral(p.value(i), introduced)
-		case p.namesColumn(i) && !(p.in(i, units) && p.isUnit(i)):
+		case p.namesColumn(i) && !p.isUnit(i):
 			part.column = p.value(i)
 			part.epoch = p.is(i-2, "UNIX_TIMESTAMP") && p.symbol(i+1, ')')
 		}
@@ -66,7 +66,7 @@ func (p phrase) formula() *Formula {
 // isUnit tells the DAY of "INTERVAL 1 DAY" from a column of that name.
 func (p phrase) isUnit(i int) bool {
 	afterOperand := p.kind(i-1) == numberToken || p.kind(i-1) == textToken || p.symbol(i-1, ')') || p.namesColumn(i-1)
-	return afterOperand || p.is(i-2, "EXTRACT", "TIMESTAMPADD", "TIMESTAMPDIFF") && p.symbol(i-1, '(')
+	return p.in(i, units) && (afterOperand || p.is(i-2, "EXTRACT", "TIMESTAMPADD", "TIMESTAMPDIFF") && p.symbol(i-1, '('))
 }
 
 // StringLiteral writes UTF-8 text so that every character set and sql_mode

@@ -37,7 +37,7 @@ var otherBuiltIns = words(`VALUES VALUE EXISTS ANY SOME ALL DISTINCT ON BY OVER 
 	CONNECTION_ID GET_LOCK RELEASE_LOCK SLEEP`)
 
 func (p phrase) builtIn(i int) bool {
-	return p.in(i, pure) || p.in(i, changing) || p.in(i, otherBuiltIns)
+	return p.in(i, pure) || p.in(i, changing) && !p.is(i, "NEXTVAL", "CURRVAL") || p.in(i, otherBuiltIns)
 }
 
 // volatile reports whether token i can make two evaluations differ.

@@ -1,5 +1,7 @@
 package parser
 
+import "strings"
+
 // Insertion locates the rows of an INSERT or REPLACE.
 type Insertion struct {
 	// Into runs from after the verb to the end of the table and its partitions.
@@ -16,6 +18,8 @@ type Insertion struct {
 	SelectListEnd int
 	// SelectList holds the items of such a query, unless one of them is a star.
 	SelectList []SelectItem
+	// OuterOptions removes the options that only an outermost SELECT may have.
+	OuterOptions []Edit
 	// SortsWithoutLimit marks a query that ends in ORDER BY.
 	SortsWithoutLimit bool
 	// SourceColumns holds the words in ON DUPLICATE KEY UPDATE that could be
@@ -126,7 +130,13 @@ func (p phrase) query(w *Write, assignments phrase, params []Param) {
 	}
 	if body := p.from(p.pastWith()); body.is(body.lo, "SELECT") && !body.has("UNION", "EXCEPT", "INTERSECT") {
 		list := body.cut(body.lo, body.find("FROM", "WHERE", "LIMIT"))
-		w.SelectListEnd, w.SelectList = list.span().End, list.from(list.past(list.lo, "SELECT", "ALL", "DISTINCT")).selectList(params)
+		first := list.lo + 1
+		for ; list.in(first, selectOptions); first++ {
+			if strings.HasPrefix(list.label(first), "sql_") || list.is(first, "HIGH_PRIORITY") {
+				w.OuterOptions = append(w.OuterOptions, Edit{Span: list.cut(first, first+1).span()})
+			}
+		}
+		w.SelectListEnd, w.SelectList = list.span().End, list.from(first).selectList(params)
 	}
 	for item := range assignments.items {
 		_, at := item.column(item.lo)
@@ -144,6 +154,9 @@ func (p phrase) query(w *Write, assignments phrase, params []Param) {
 		}
 	}
 }
+
+var selectOptions = words(`ALL DISTINCT DISTINCTROW HIGH_PRIORITY STRAIGHT_JOIN SQL_SMALL_RESULT SQL_BIG_RESULT
+	SQL_BUFFER_RESULT SQL_CACHE SQL_NO_CACHE SQL_CALC_FOUND_ROWS`)
 
 func (p phrase) selectList(params []Param) []SelectItem {
 	var list []SelectItem

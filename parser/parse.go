@@ -117,9 +117,10 @@ func (p phrase) classify(plan *Plan) {
 		plan.Effects.addMentions(p)
 	case p.symbol(verb, '(') || p.in(verb, reading) && !p.has("ANALYZE"):
 		plan.Kind = Read
-		if !p.is(verb, "SHOW") {
-			plan.Effects.addMentions(p)
+		if p.is(verb, "SHOW") {
+			p = p.from(p.find("WHERE"))
 		}
+		plan.Effects.addMentions(p)
 	case p.defines():
 		p.define(plan)
 	default:

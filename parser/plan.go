@@ -71,6 +71,7 @@ const (
 	LockTables
 	UnlockTables
 	XAStart
+	XAPrepare
 	XAFinish
 )
 
@@ -138,6 +139,9 @@ type Control struct {
 	Chain, NoChain bool
 	// Autocommit is the value that SET gives to the session's autocommit.
 	Autocommit Expr
+	// AutocommitUnclear marks a SET that may change autocommit in some other way,
+	// or among other assignments, any of which may fail.
+	AutocommitUnclear bool
 	// NextIsolation is the level that SET TRANSACTION gives to the next
 	// transaction alone, such as "READ-COMMITTED", or "UNKNOWN".
 	NextIsolation string

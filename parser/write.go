@@ -116,7 +116,10 @@ func (p phrase) write(params []Param) *Write {
 	}
 	verb := p.pastWith()
 	w.With = p.cut(p.lo, verb).span()
-	body := p.past(verb+1, "LOW_PRIORITY", "HIGH_PRIORITY", "QUICK", "IGNORE")
+	body := p.past(verb+1, "LOW_PRIORITY", "HIGH_PRIORITY", "IGNORE")
+	if p.is(verb, "DELETE") {
+		body = p.past(body, "LOW_PRIORITY", "QUICK", "IGNORE")
+	}
 	w.Ignore = p.cut(verb, body).has("IGNORE")
 	rest := p.from(body)
 	if returning := rest.find("RETURNING"); p.dialect.MariaDB && returning < p.hi {

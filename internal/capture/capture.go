@@ -75,6 +75,8 @@ type Request struct {
 	Args []sqldriver.NamedValue
 	// Interpolates is set if the plain driver would write the arguments into the text.
 	Interpolates bool
+	// LockedTables is set under LOCK TABLES.
+	LockedTables bool
 	// Begin is the statement that starts the transaction, if none is open. A
 	// failed write then leaves none open.
 	Begin string
@@ -131,6 +133,8 @@ type attempt struct {
 const (
 	savepoint   = "lockstep_statement"
 	maxAttempts = 6
+
+	errNotLocked = 1100
 )
 
 // Capture runs a write. After an error other than a *LostError, nothing has changed.
@@ -229,6 +233,9 @@ func (s *statement) diagnose(err error) error {
 	}
 	if stale := s.recheck(err); stale != nil {
 		return stale
+	}
+	if wire.ErrorNumber(err) == errNotLocked {
+		err = Refuse("under LOCK TABLES it must read a table that is not locked under its own name; lock that too (%v)", err)
 	}
 	// The server's own complaint about the statement as written comes first.
 	if errors.Is(err, ErrUnsupported) || wire.ErrorNumber(err) == wire.ErrSyntax {

@@ -62,6 +62,13 @@ func (s *statement) deletePinned() error {
 	if err != nil {
 		return err
 	}
+	// Deleting by key would always pass this check of the server's.
+	if s.conn.Session.SafeUpdates && s.Limit.Empty() && (s.Where.Empty() || !s.Joined && !s.narrow(targets[0].table)) && len(s.Tables) == 1 {
+		return &mysql.MySQLError{
+			Number: 1175, SQLState: [5]byte([]byte("HY000")),
+			Message: "You are using safe update mode and you tried to update a table without a WHERE that uses a KEY column",
+		}
+	}
 	ledger := newLedger()
 	if err := s.chooseVictims(targets, ledger); err != nil {
 		return err
@@ -204,6 +211,7 @@ func (s *statement) deleteByKey(target *victims, end func()) {
 		s.matchKeys("", target.table, keys)
 		s.sql.Write(" ")
 		s.text(s.Order)
+		s.sql.Write(" LIMIT ").Number(len(keys) + 1) // for sql_safe_updates
 		end()
 	}
 	if len(target.records) == 0 {

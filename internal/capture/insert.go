@@ -211,8 +211,8 @@ func (in *insertion) mixesSafely(rows []row) bool {
 			highest = max(highest, r.value)
 		}
 	}
-	if highest == 0 {
-		return true
+	if highest == 0 || in.LockedTables {
+		return highest == 0
 	}
 	stored, err := in.catalog.HighestID(in.ctx, in.t)
 	return err == nil && highest <= stored

@@ -45,8 +45,15 @@ func (in *insertion) materialize() error {
 		return err
 	}
 	var described wire.Buffer
+	// Asked for no rows, the server may still run the query and its stored functions.
+	calls := len(in.Plan.Effects.Functions) > 0
+	if calls {
+		in.sql.Write("SAVEPOINT " + probeSavepoint).Do()
+	}
 	writeQuery(name)
-	in.sql.Write(" LIMIT 0").Described(described.Describe, described.Add)
+	if in.sql.Write(" LIMIT 0").Described(described.Describe, described.Add); calls {
+		in.sql.Write("ROLLBACK TO SAVEPOINT " + probeSavepoint).Do()
+	}
 	in.restoreVariables()
 	if err := in.flush(); err != nil {
 		return err
@@ -108,7 +115,7 @@ func (in *insertion) givenBytes() (size int) {
 // queryEdits locks the query as the INSERT would, and adds the columns that ON
 // DUPLICATE KEY UPDATE reads from it.
 func (in *insertion) queryEdits() ([]parser.Edit, error) {
-	var edits []parser.Edit
+	edits := slices.Clone(in.OuterOptions)
 	for i, item := range in.SelectList {
 		if in.isGiven(i) && !item.Aliased { // the query may read an alias
 			edits = append(edits, parser.Edit{Span: item.Span, Text: "NULL"})

@@ -6,6 +6,7 @@ import (
 
 	"github.com/lockstep-sql/lockstep/image"
 	"github.com/lockstep-sql/lockstep/internal/catalog"
+	"github.com/lockstep-sql/lockstep/internal/wire"
 )
 
 const (
@@ -23,6 +24,8 @@ type rowSet struct {
 	records []catalog.Record
 	// like holds the rows that are expected, in their likely order.
 	like *[]catalog.Record
+	// count receives the last column of each row, if it is set.
+	count *int64
 
 	next  int
 	index map[string]int
@@ -40,6 +43,9 @@ func sameValues(a, b catalog.Record) bool { return slices.EqualFunc(a, b, image.
 
 // visit is a wire.Visit that adds the row.
 func (r *rowSet) visit(row []sqldriver.Value) error {
+	if r.count != nil {
+		*r.count, row = int64(wire.Integer(row[len(row)-1])), row[:len(row)-1]
+	}
 	var like catalog.Record
 	if n := len(r.records); r.like != nil && n < len(*r.like) {
 		like = (*r.like)[n]

@@ -101,7 +101,7 @@ func (t *tape) value(write func()) {
 	write()
 	t.s.sql.Write("),'-'),':',IFNULL(")
 	write()
-	t.s.sql.Write(",'')")
+	t.s.sql.Write(",x'')")
 }
 
 func (t *tape) field(sql string) { t.value(func() { t.s.sql.Write(sql) }) }
@@ -255,7 +255,7 @@ func (s *statement) carrier(t *catalog.Table) (*catalog.Column, error) {
 			continue
 		}
 		score := 0
-		if s.Joined && !s.assigns(c.Name) {
+		if (s.Joined || s.conn.Session.AssignsAtOnce) && !s.assigns(c.Name) {
 			score += 32
 		}
 		if c.Kind == image.KindInt || c.Kind == image.KindUint || c.Kind == image.KindDecimal || c.Kind == image.KindString ||

@@ -61,9 +61,15 @@ func (s *statement) fixesKey(t *catalog.Table, keep func(parser.Condition) bool)
 
 func anyCondition(parser.Condition) bool { return true }
 
-// queueMatching queues a read of the rows that pass the kept conditions.
-func (s *statement) queueMatching(t *catalog.Table, keep func(parser.Condition) bool) *rowSet {
-	s.sql.Write("SELECT ", t.SelectList, " FROM ")
+// queueMatching queues a read of the rows that pass the kept conditions. If
+// counts is set, it also fetches the count of the write just before it.
+func (s *statement) queueMatching(t *catalog.Table, keep func(parser.Condition) bool, counts bool) *rowSet {
+	found := s.newSet(t)
+	if s.sql.Write("SELECT ", t.SelectList); counts {
+		found.count = &s.captured.Affected
+		s.sql.Write(",ROW_COUNT() `$`")
+	}
+	s.sql.Write(" FROM ")
 	s.text(s.From)
 	joiner := " WHERE ("
 	for _, condition := range s.Conditions {
@@ -78,7 +84,6 @@ func (s *statement) queueMatching(t *catalog.Table, keep func(parser.Condition) 
 		s.sql.Write(" ")
 		s.text(s.Order)
 	}
-	found := s.newSet(t)
 	// So many rows are certain to pass the limit on size.
 	s.sql.Write(" LIMIT ").Number(int(min(s.limit/int64(len(t.Fields)), math.MaxInt32*16)/16 + 1)).Write(" FOR UPDATE").Rows(found.visit)
 	return found
@@ -86,7 +91,7 @@ func (s *statement) queueMatching(t *catalog.Table, keep func(parser.Condition) 
 
 // queueBefore locks and reads the rows that a repeatable write will choose.
 func (s *statement) queueBefore(t *catalog.Table) (*rowSet, error) {
-	before := s.queueMatching(t, anyCondition)
+	before := s.queueMatching(t, anyCondition, false)
 	if s.narrow(t) {
 		return before, nil
 	}
@@ -139,12 +144,18 @@ func (s *statement) updateBetweenReads(t *catalog.Table, stable func(parser.Cond
 	if err != nil {
 		return err
 	}
-	s.text(s.body())
-	s.endWrite(&s.captured.Outcome, s.SetsInsertID)
+	findsAgain := allStable || s.fixesKey(t, stable)
+	// If the second read finds no row to carry the count, none was changed.
+	carriesCount := findsAgain && s.inline && !s.SetsInsertID && s.Returning.Empty()
+	if s.text(s.body()); carriesCount {
+		s.sql.Do()
+	} else {
+		s.endWrite(&s.captured.Outcome, s.SetsInsertID)
+	}
 
 	var after *rowSet
-	if allStable || s.fixesKey(t, stable) {
-		after = s.queueMatching(t, stable)
+	if findsAgain {
+		after = s.queueMatching(t, stable, carriesCount)
 		after.like = &before.records
 	} else {
 		if err := s.finish(); err != nil {
@@ -276,7 +287,9 @@ func (s *statement) updateOnTape() error {
 
 // predictsKeys reports whether the server runs the UPDATE as a join, as it may
 // one with a subquery.
-func (s *statement) predictsKeys() bool { return s.Joined || s.becomesJoin }
+func (s *statement) predictsKeys() bool {
+	return s.Joined || s.becomesJoin || s.Verb == parser.Update && s.conn.Session.AssignsAtOnce
+}
 
 // updateTargets returns the tables that the UPDATE writes and that matter.
 func (s *statement) updateTargets() ([]target, error) {

@@ -245,7 +245,7 @@ func (c *Catalog) Load(ctx context.Context, name Name) (*Table, error) {
 	}
 	name = s.fold(name)
 	alterations := c.alterations.Load()
-	text, err := showCreate(ctx, c.db, name)
+	text, err := c.definition(ctx, name)
 	if err != nil {
 		return nil, err
 	}
@@ -261,6 +261,26 @@ func (c *Catalog) Load(ctx context.Context, name Name) (*Table, error) {
 	c.tables.Add(name, loaded{t, alterations})
 	c.epoch.Add(1) // a new or altered table may have come with triggers and foreign keys
 	return t, nil
+}
+
+// ShowCreate returns a table's definition as the side pool would print it.
+type ShowCreate func(context.Context, Name) (string, error)
+
+type showCreateKey struct{}
+
+// Through returns a context in which definitions are read by show. Under LOCK
+// TABLES the side pool would wait for the very session that asks.
+func Through(ctx context.Context, show ShowCreate) context.Context {
+	return context.WithValue(ctx, showCreateKey{}, show)
+}
+
+func (c *Catalog) definition(ctx context.Context, name Name) (string, error) {
+	if show, ok := ctx.Value(showCreateKey{}).(ShowCreate); ok {
+		if text, err := show(ctx, name); err == nil && strings.HasPrefix(text, "CREATE TABLE") {
+			return text, nil
+		}
+	}
+	return showCreate(ctx, c.db, name)
 }
 
 func showCreate(ctx context.Context, q Querier, name Name) (text string, err error) {

@@ -84,7 +84,7 @@ func (t *Table) buildSelectList() {
 			value = ""
 		}
 		if f.Nullable {
-			first = "IFNULL(" + first + ",'')"
+			first = "IFNULL(" + first + ",x'')"
 		}
 		packed = append(packed, first+value)
 	}

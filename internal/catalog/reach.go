@@ -27,7 +27,7 @@ type Reach struct {
 // Reach follows a statement through views, triggers, routines and foreign keys.
 func (c *Catalog) Reach(ctx context.Context, schema string, plan *parser.Plan) (Reach, error) {
 	e := &plan.Effects
-	if len(e.Writes)+len(e.Functions)+len(e.Procedures)+len(e.Sources) == 0 && !e.Dynamic && (plan.Kind == parser.Define || len(e.Moves) == 0) {
+	if len(e.Writes)+len(e.Functions)+len(e.Procedures)+len(e.BuiltIns)+len(e.Sources) == 0 && !e.Dynamic && (plan.Kind == parser.Define || len(e.Moves) == 0) {
 		return Reach{Completes: e.Completes, Session: e.Session}, nil
 	}
 	s, err := c.connect(ctx)
@@ -66,7 +66,12 @@ func (w *walk) effects(schema string, e *parser.Effects, via *program) error {
 		}
 	}
 	for _, target := range e.Writes {
-		target.Name = w.on.fold(target.Name.In(schema))
+		temporary := slices.Contains(e.Temporary, target.Name)
+		if target.Name = w.on.fold(target.Name.In(schema)); temporary && w.synced(target.Name) {
+			if _, err := w.Cached(w.ctx, target.Name); errors.Is(err, ErrNoTable) {
+				continue
+			}
+		}
 		if err := w.write(target, via); err != nil {
 			return err
 		}
@@ -75,6 +80,7 @@ func (w *walk) effects(schema string, e *parser.Effects, via *program) error {
 	return errors.Join(
 		w.calls("PROCEDURE", schema, e.Procedures, false),
 		w.calls("FUNCTION", schema, e.Functions, false),
+		w.calls("FUNCTION", schema, e.BuiltIns, w.plan.Kind == parser.Read),
 		w.calls("VIEW", schema, e.Sources, w.plan.Kind == parser.Read))
 }
 
@@ -196,7 +202,7 @@ func (w *walk) refuse(via *program, what string) {
 	switch {
 	case w.Refusal != "":
 	case via != nil && via.kind == "VIEW":
-		w.Refusal = fmt.Sprintf("a write through %s %s; write the table itself", via, what)
+		w.Refusal = fmt.Sprintf("a write through %s %s; write the table itself or, in a join, qualify the columns in SET", via, what)
 	case via != nil:
 		w.Refusal = fmt.Sprintf("%s %s; send that write from the application instead", via, what)
 	case w.plan.Kind == parser.Modify:

@@ -3,6 +3,7 @@ package wire
 import (
 	"context"
 	sqldriver "database/sql/driver"
+	"errors"
 	"strings"
 
 	"github.com/lockstep-sql/lockstep/internal/catalog"
@@ -23,7 +24,10 @@ type Session struct {
 	Chains, Releases bool
 	// These come from the sql_mode: STRICT_…, NO_AUTO_VALUE_ON_ZERO and PAD_CHAR_TO_FULL_LENGTH.
 	Strict, KeepsZero, PadsChar bool
-	ForeignKeyChecks            bool
+	// AssignsAtOnce is MariaDB's SIMULTANEOUS_ASSIGNMENT.
+	AssignsAtOnce    bool
+	SafeUpdates      bool
+	ForeignKeyChecks bool
 	// OwnClock is set once the application has set the session's timestamp.
 	OwnClock  bool
 	MaxPacket int
@@ -40,7 +44,7 @@ var sessionQuery = func() string {
 	}
 	// MariaDB and MySQL name the isolation level differently, and each skips the other's comment.
 	return "SELECT " + strings.Join(list, ",") + ",@@autocommit+0,@@foreign_key_checks+0,@@max_allowed_packet,@@max_prepared_stmt_count," +
-		"CAST(CONCAT(''/*M!,@@tx_isolation*//*!50720 ,@@transaction_isolation*/) AS BINARY) LIMIT 1"
+		"CAST(CONCAT(''/*M!,@@tx_isolation*//*!50720 ,@@transaction_isolation*/) AS BINARY),@@sql_safe_updates+0 LIMIT 1"
 }()
 
 // Refresh reads the session's state from the server.
@@ -53,7 +57,8 @@ func (c *Conn) Refresh(ctx context.Context) error {
 			UTF8: strings.HasPrefix(charset, "utf8") || charset == "binary", FullUTF8: charset == "utf8mb4" && Text(row[4]) == charset,
 			Chains: completion == "CHAIN", Releases: completion == "RELEASE",
 			Strict: strings.Contains(mode, "STRICT_"), KeepsZero: strings.Contains(mode, "NO_AUTO_VALUE_ON_ZERO"),
-			PadsChar:   strings.Contains(mode, "PAD_CHAR_TO_FULL_LENGTH"),
+			PadsChar:      strings.Contains(mode, "PAD_CHAR_TO_FULL_LENGTH"),
+			AssignsAtOnce: strings.Contains(mode, "SIMULTANEOUS_ASSIGNMENT"), SafeUpdates: Integer(row[11]) == 1,
 			Autocommit: Integer(row[6]) == 1, ForeignKeyChecks: Integer(row[7]) == 1,
 			MaxPacket: int(Integer(row[8])), maxPrepared: int(Integer(row[9])), Isolation: Text(row[10]), OwnClock: before.OwnClock,
 		}
@@ -82,4 +87,24 @@ func (s *Session) Completion(verb string) string {
 		return verb + " AND NO CHAIN NO RELEASE"
 	}
 	return verb
+}
+
+// ShowCreate is a catalog.ShowCreate on this connection.
+func (c *Conn) ShowCreate(ctx context.Context, name catalog.Name) (text string, err error) {
+	c.Script.Write("SET @_lockstep_mode=@@sql_mode,@_lockstep_quote=@@sql_quote_show_create,@_lockstep_results=@@character_set_results," +
+		"@_lockstep_zone=@@time_zone").Do()
+	if err := c.Run(ctx); err != nil {
+		return "", err
+	}
+	c.Script.Write("SET sql_mode=0,sql_quote_show_create=1,character_set_results=utf8mb4,time_zone='+00:00'").Do()
+	c.Script.Write("SHOW CREATE TABLE ", name.SQL()).Rows(func(row []sqldriver.Value) error {
+		text = Text(row[1])
+		return nil
+	})
+	err = c.Run(ctx)
+	if restoreErr := c.Exec(context.WithoutCancel(ctx), "SET sql_mode=@_lockstep_mode,sql_quote_show_create=@_lockstep_quote,"+
+		"character_set_results=@_lockstep_results,time_zone=@_lockstep_zone"); restoreErr != nil {
+		return "", errors.Join(restoreErr, c.Inner.Close())
+	}
+	return text, err
 }
