@@ -13,6 +13,7 @@ import (
 
 	"github.com/lockstep-sql/lockstep/image"
 	"github.com/lockstep-sql/lockstep/internal/catalog"
+	"github.com/lockstep-sql/lockstep/internal/commit"
 	"github.com/lockstep-sql/lockstep/sync"
 )
 
@@ -91,7 +92,8 @@ func (v *verifier) withoutMoved(ctx context.Context, table *catalog.Table, findi
 		return nil, err
 	}
 	for _, sibling := range siblings {
-		err := v.Coordinator.Inspect(ctx, sibling, keysToCheck(extras), func(_ context.Context, _ []image.Key, found []catalog.Found) error {
+		keys := commit.KeysIn(sibling.Image, keysToCheck(extras))
+		err := v.Coordinator.Inspect(ctx, sibling, keys, func(_ context.Context, _ []image.Key, found []catalog.Found) error {
 			rows := rowsByID(sibling.Image, found)
 			findings = slices.DeleteFunc(findings, func(f finding) bool { return f.Problem == Extra && rows[f.ID] != nil })
 			return nil

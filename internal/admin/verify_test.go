@@ -131,3 +131,28 @@ func TestVerifyOnAFanOut(t *testing.T) {
 	_, err = start(t, database, nothing, nil).Verify(t.Context(), driver.VerifyOptions{})
 	wantError(t, err, "cannot be read back")
 }
+
+func TestVerifyOnShardsWithDifferentKeys(t *testing.T) {
+	t.Parallel()
+	database := newShards(t)
+	database.Exec(t, "CREATE TABLE shard_3 (tenant INT, id INT, PRIMARY KEY (tenant, id))", "INSERT INTO shard_3 VALUES (1, 1)",
+		"CREATE TABLE shard_4 (id VARCHAR(9) PRIMARY KEY, v INT)", "INSERT INTO shard_4 VALUES ('x', 1)")
+	a := start(t, database, newBolt(t), rules{"shard_*": {Target: "all", BareKey: true}})
+	a.backfill(t, driver.AdminOptions{})
+	a.Exec(t, "DELETE FROM shard_1", "DELETE FROM shard_3", "DELETE FROM shard_4", "INSERT INTO shard_4 VALUES ('2', 1)")
+	_, err := a.Verify(t.Context(), driver.VerifyOptions{Fix: true})
+	must(t, err)
+	a.wantDifferences(t)
+	var ids []string
+	for _, table := range []string{"shard_1", "shard_2", "shard_3", "shard_4"} {
+		must(t, a.Plugin().(sync.Scanner).Scan(t.Context(), a.image(t, table), func(page []sync.Document) error {
+			for _, document := range page {
+				ids = append(ids, document.ID)
+			}
+			return nil
+		}))
+	}
+	if slices.Sort(ids); !slices.Equal(ids, []string{"2", "3"}) {
+		t.Errorf("the sink holds %q", ids)
+	}
+}

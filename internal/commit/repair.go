@@ -199,7 +199,7 @@ func (c *Coordinator) findMoved(ctx context.Context, l *locked, deletes []image.
 		keys[i] = d.Table.KeyOf(d.Before)
 	}
 	for _, sibling := range siblings {
-		found, err := sibling.Read(ctx, l.tx, keys, catalog.ShareNoWait)
+		found, err := sibling.Read(ctx, l.tx, KeysIn(sibling.Image, keys), catalog.ShareNoWait)
 		if err != nil {
 			return nil, asBusy(err)
 		}
@@ -210,4 +210,20 @@ func (c *Coordinator) findMoved(ctx context.Context, l *locked, deletes []image.
 		}
 	}
 	return puts, nil
+}
+
+// KeysIn returns another table's keys in the types of this one, without those
+// that it cannot hold. Tables that share a target need not have the same key.
+func KeysIn(table *image.Table, keys []image.Key) (converted []image.Key) {
+	for _, key := range keys {
+		own, fits := make(image.Key, len(key)), len(key) == len(table.Key)
+		for i := 0; i < len(key) && fits; i++ {
+			value, err := table.Columns[table.Key[i]].Parse(image.Text(key[i]))
+			own[i], fits = value, err == nil
+		}
+		if fits {
+			converted = append(converted, own)
+		}
+	}
+	return converted
 }
