@@ -69,6 +69,10 @@ func (v *verifier) checkKeys(ctx context.Context, table *catalog.Table, sink *re
 func (v *verifier) removeMisplaced(ctx context.Context, table *catalog.Table, sink *readable, ids []string) error {
 	remover, removes := sink.Scanner.(sync.Remover)
 	if removes = removes && v.options.Fix && len(ids) > 0; removes {
+		// A read of no keys still checks that the table's key has not changed since the ids were judged.
+		if _, err := table.Read(ctx, v.DB, nil, catalog.NoLock); err != nil {
+			return err
+		}
 		if err := call(ctx, chunkTimeout, func(ctx context.Context) error { return remover.Remove(ctx, table.Image, ids) }); err != nil {
 			return err
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	stdsync "sync"
 	"testing"
 
 	"github.com/lockstep-sql/lockstep/driver"
@@ -155,4 +156,20 @@ func TestVerifyOnShardsWithDifferentKeys(t *testing.T) {
 	if slices.Sort(ids); !slices.Equal(ids, []string{"2", "3"}) {
 		t.Errorf("the sink holds %q", ids)
 	}
+}
+
+// By the definition that verify began with, no key leads to the new ids.
+func TestVerifyKeepsIDsOfAKeyThatChangedMeanwhile(t *testing.T) {
+	t.Parallel()
+	store := newBolt(t)
+	a := start(t, newItems(t, 0), store, nil)
+	alter := stdsync.OnceFunc(func() {
+		_, alterErr := a.Plain.Exec("ALTER TABLE items DROP PRIMARY KEY, ADD PRIMARY KEY (id, n)")
+		if _, err := a.db.Exec("INSERT INTO items VALUES (1, 2, 'new')"); alterErr != nil || err != nil {
+			t.Error(alterErr, err)
+		}
+	})
+	_, err := a.Verify(t.Context(), driver.VerifyOptions{Fix: true, Options: driver.AdminOptions{Progress: func(driver.Progress) { alter() }}})
+	wantError(t, err, "run it again")
+	a.wantMirrored(t, store)
 }
