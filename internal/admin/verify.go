@@ -88,6 +88,10 @@ func (o *Operator) Verify(ctx context.Context, options VerifyOptions) (_ Verifie
 	if err != nil {
 		return v.total, err
 	}
+	// A replica lags behind the sink, and its locks hold up no writer.
+	if err := o.Coordinator.CheckPrimary(ctx); err != nil {
+		return v.total, err
+	}
 	if err := o.Coordinator.Start(ctx); err != nil {
 		return v.total, err
 	}

@@ -173,3 +173,12 @@ func TestVerifyKeepsIDsOfAKeyThatChangedMeanwhile(t *testing.T) {
 	wantError(t, err, "run it again")
 	a.wantMirrored(t, store)
 }
+
+// A replica lags behind the sink, so every recent write would look like a difference.
+func TestVerifyRefusesAReplica(t *testing.T) {
+	t.Parallel()
+	server := testserver.PrivateMySQL(t, "--read-only") // which does not bind root
+	server.Exec(t, itemsDDL)
+	_, err := start(t, server.Database, newBolt(t), nil).Verify(t.Context(), driver.VerifyOptions{})
+	wantError(t, err, "connect to the primary")
+}

@@ -93,9 +93,16 @@ func (c *Coordinator) operateOnPrimary(ctx context.Context, operation func(conte
 	})
 }
 
-// readyToRepair asks the server, because an administrator's account could write
-// an intent on a replica.
 func (c *Coordinator) readyToRepair(ctx context.Context) error {
+	if err := c.CheckPrimary(ctx); err != nil {
+		return err
+	}
+	return c.Ready(ctx)
+}
+
+// CheckPrimary returns ErrReadOnly on a replica. It asks the server, because an
+// administrator's account could write an intent there.
+func (c *Coordinator) CheckPrimary(ctx context.Context) error {
 	var readOnly string
 	if err := c.patiently(ctx, func(ctx context.Context) error {
 		return c.db.QueryRowContext(ctx, "SELECT @@read_only").Scan(&readOnly)
@@ -105,7 +112,7 @@ func (c *Coordinator) readyToRepair(ctx context.Context) error {
 	if readOnly != "0" && readOnly != "OFF" {
 		return ErrReadOnly
 	}
-	return c.Ready(ctx)
+	return nil
 }
 
 // repairTo returns the one operation behind repair, backfill and verify --fix.
