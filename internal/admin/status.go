@@ -45,7 +45,11 @@ type Status struct {
 }
 
 func (s *Status) add(level Level, topic, format string, args ...any) {
-	s.Checks = append(s.Checks, Check{level, topic, strings.TrimPrefix(fmt.Sprintf(format, args...), "lockstep: ")})
+	detail := strings.TrimPrefix(fmt.Sprintf(format, args...), "lockstep: ")
+	// One cause, such as a missing grant, can fail the check of every table.
+	if level == OK || !slices.ContainsFunc(s.Checks, func(c Check) bool { return c.Level == Failure && c.Detail == detail }) {
+		s.Checks = append(s.Checks, Check{level, topic, detail})
+	}
 	s.Healthy = s.Healthy && level != Failure
 }
 
@@ -82,7 +86,7 @@ func (o *Operator) checkServer(ctx context.Context, s *Status) (reachable bool) 
 		return false
 	}
 	if readOnly != "0" && readOnly != "OFF" {
-		s.add(Warning, "mysql", "%s as %s is read-only: it serves reads and verify, and no write or repair", version, user)
+		s.add(Warning, "mysql", "%s as %s is read-only: it serves reads, and no write, repair or verify", version, user)
 		return true
 	}
 	s.add(OK, "mysql", "%s as %s", version, user)

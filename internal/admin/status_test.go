@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -81,6 +82,21 @@ func TestMissingGrants(t *testing.T) {
 	grant("INSERT, DELETE", "_lockstep_backfill")
 	_, err = connector.Backfill(t.Context(), driver.BackfillOptions{})
 	must(t, err)
+}
+
+func TestStatusNamesACauseOnce(t *testing.T) {
+	t.Parallel()
+	database := newShards(t)
+	config := database.Config()
+	config.User = testserver.Name()
+	database.Exec(t, "CREATE USER "+config.User, "GRANT SELECT, INSERT, UPDATE, DELETE, CREATE ON "+database.Name+".* TO "+config.User)
+	t.Cleanup(func() { database.Exec(t, "DROP USER "+config.User) })
+	connector, err := driver.NewConnector(config, newBolt(t), driver.Config{Tables: rules{"shard_*": {}}})
+	must(t, err)
+	defer sql.OpenDB(connector).Close()
+	if status := connector.Status(t.Context()); status.Healthy || strings.Count(fmt.Sprint(status.Checks), "GRANT TRIGGER") != 1 {
+		t.Errorf("Status = %+v", status)
+	}
 }
 
 // abandon leaves the store with a row that MySQL rolled back, and its intent.
