@@ -14,6 +14,7 @@ import (
 	"os/signal"
 	"strings"
 	"syscall"
+	"time"
 )
 
 const (
@@ -27,7 +28,9 @@ var errDifferences = errors.New("the sink differs from MySQL")
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop) // a second Ctrl-C ends the process at once
+	// A second Ctrl-C ends the process at once. The pause is for senders such as
+	// timeout(1), which signal both the process and its group.
+	context.AfterFunc(ctx, func() { time.AfterFunc(250*time.Millisecond, stop) })
 	os.Exit(run(ctx, os.Args[1:], os.Stdout, os.Stderr))
 }
 
