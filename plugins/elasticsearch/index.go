@@ -78,6 +78,8 @@ func (c *client) create(ctx context.Context, name, alias string, definition Defi
 	settings := object{
 		// A table may have 1,017 columns, and text takes two fields.
 		"index.mapping.total_fields.limit": 4096,
+		// OpenSearch counts nested arrays even in a disabled object, and JSON may have 100 levels.
+		"index.mapping.depth.limit": 200,
 		// This is how long a delete holds off a late write.
 		"index.gc_deletes": "5m",
 	}

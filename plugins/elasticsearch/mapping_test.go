@@ -120,6 +120,25 @@ func TestWidestTable(t *testing.T) {
 	dt.Holds(t, p, table, row)
 }
 
+// MySQL allows 100 levels, and keys of up to 65,535 bytes.
+func TestLargestShapesOfJSON(t *testing.T) {
+	t.Parallel()
+	p, table := newCluster(t).open(), dt.Table(image.Column{Name: "extra", Kind: image.KindJSON})
+	var rows []image.Row
+	for i, text := range []string{
+		strings.Repeat("[", 100) + strings.Repeat("]", 100),
+		strings.Repeat(`{"a":`, 99) + "{}" + strings.Repeat("}", 99),
+		strings.Repeat(`[{"a":`, 49) + "[1]" + strings.Repeat("}]", 49),
+		`{"` + strings.Repeat("k", 65535) + `":1}`,
+	} {
+		rows = append(rows, image.Row{int64(i), image.JSON(text)})
+		if err := p.Sync(t.Context(), dt.Put(table, rows[i])); err != nil {
+			t.Errorf("%.12s: %v", text, err)
+		}
+	}
+	dt.Holds(t, p, table, rows...)
+}
+
 func TestUsersMappingIsRespected(t *testing.T) {
 	t.Parallel()
 	for name, test := range map[string]struct{ mappings, noteType string }{
