@@ -179,6 +179,9 @@ func (r rebuild) copyOthers(ctx context.Context, live *index) error {
 				present = append(present, a)
 			}
 		}
+		if kept := child(live.Mappings, "_source"); len(present) > 0 && (kept["includes"] != nil || kept["excludes"] != nil) {
+			return errors.New("the index leaves fields out of _source, and a copy would lose them; move those documents elsewhere first")
+		}
 		return r.next.write(ctx, nil, present)
 	})
 }

@@ -230,6 +230,19 @@ func TestRebuildOfAUsersIndex(t *testing.T) {
 	}
 }
 
+func TestRebuildDoesNotCopyFromATrimmedSource(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t)
+	p, table := c.open(), dt.Notes()
+	alias := c.alias(table)
+	c.call("PUT", alias, `{"mappings":{"_source":{"excludes":["body"]}}}`)
+	dt.Must(t, rebuildWith(t, p, table, filling(t, table, dt.Note(1, "a"))))
+
+	c.call("PUT", alias+"/_doc/theirs?refresh=true", `{"body":"only in the index"}`)
+	dt.Fails(t, rebuildWith(t, p, table, filling(t, table, dt.Note(1, "a"))), "_source")
+	c.finds(alias, `{"match":{"body":"index"}}`, "theirs")
+}
+
 func TestSearchUnderWaySurvivesTheSwap(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t)
