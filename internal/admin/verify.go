@@ -76,8 +76,9 @@ func (o *Operator) Verify(ctx context.Context, options VerifyOptions) (_ Verifie
 	v := &verifier{Operator: o, options: options}
 	for _, mirror := range mirrors {
 		if scanner, ok := mirror.(sync.Scanner); ok {
-			v.sinks = append(v.sinks, &readable{scanner, commit.Identity(mirror)})
+			v.sinks = append(v.sinks, &readable{scanner, mirror, commit.Identity(mirror)})
 		} else {
+			v.unreadable = append(v.unreadable, mirror)
 			v.total.Unchecked = append(v.total.Unchecked, commit.Identity(mirror))
 		}
 	}
@@ -112,6 +113,8 @@ type verifier struct {
 	*Operator
 	options VerifyOptions
 	sinks   []*readable
+	// unreadable holds the other mirrors, which get every fix.
+	unreadable []sync.Plugin
 
 	mu    stdsync.Mutex
 	total Verified
@@ -119,7 +122,8 @@ type verifier struct {
 
 type readable struct {
 	sync.Scanner
-	name string
+	plugin sync.Plugin
+	name   string
 }
 
 // finding is a Difference, and what it takes to look at it again.
@@ -166,7 +170,12 @@ func (v *verifier) settle(ctx context.Context, table *catalog.Table, sinks []*re
 	}
 	if v.options.Fix {
 		keys = keysToCheck(findings)
-		if err := v.Coordinator.RepairKeys(ctx, table, keys); err != nil {
+		// What is extra in one sink can be another program's document in the next.
+		members := slices.Clone(v.unreadable)
+		for _, sink := range sinks {
+			members = append(members, sink.plugin)
+		}
+		if err := v.Coordinator.RepairKeys(ctx, table, keys, members...); err != nil {
 			return err
 		}
 		// A sink ignores, without an error, a write to a document at a higher version.

@@ -83,6 +83,18 @@ func TestVerifyAfterEditsToTheIndex(t *testing.T) {
 	}
 }
 
+func TestVerifyRemovesAnExtraOnlyFromTheSinkThatHasIt(t *testing.T) {
+	t.Parallel()
+	x, store, database := newIndex(t), newBolt(t), newItems(t, 1)
+	start(t, database, unclosed{hooked{store, store.Sync}}, nil).backfill(t, driver.AdminOptions{})
+	database.Exec(t, "DELETE FROM items")
+	x.do(t, "PUT", "items/_doc/1", `{"note": "another program's"}`)
+	start(t, database, sync.FanOut(store, x.open(t)), nil).wantFixed(t, "extra 1")
+	if document := x.do(t, "GET", "items/_doc/1", ""); !strings.Contains(document, "another program's") {
+		t.Errorf("the other program's document is now %s", document)
+	}
+}
+
 func TestVerifyTellsOfAFixThatTheSinkIgnored(t *testing.T) {
 	t.Parallel()
 	store := newBolt(t)

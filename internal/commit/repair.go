@@ -13,11 +13,16 @@ import (
 )
 
 // RepairKeys sends the sink what MySQL holds under the keys: a row, or a delete
-// for one that is absent or filtered out. It waits for locked rows until ctx
-// ends, and returns catalog.ErrStale if the table has been altered.
-func (c *Coordinator) RepairKeys(ctx context.Context, table *catalog.Table, keys []image.Key) error {
+// for one that is absent or filtered out. Only the given members get it, if
+// there are any. It waits for locked rows until ctx ends, and returns
+// catalog.ErrStale if the table has been altered.
+func (c *Coordinator) RepairKeys(ctx context.Context, table *catalog.Table, keys []image.Key, members ...sync.Plugin) error {
+	to := c.mirror
+	if len(members) > 0 {
+		to = sync.FanOut(members...)
+	}
 	return c.operateOnPrimary(ctx, func(ctx context.Context) error {
-		return c.lockAll(ctx, table, keys, c.repairTo(c.mirror, (*journal.Ticket).Doubt))
+		return c.lockAll(ctx, table, keys, c.repairTo(to, (*journal.Ticket).Doubt))
 	})
 }
 
