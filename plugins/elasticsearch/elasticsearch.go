@@ -18,6 +18,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"slices"
 	stdsync "sync"
 	"time"
 
@@ -54,6 +55,7 @@ type Plugin struct {
 
 var _ interface {
 	sync.Plugin
+	sync.Starter
 	sync.AfterCommitter
 	sync.Identifier
 	sync.Pinger
@@ -80,6 +82,30 @@ func New(config Config) (*Plugin, error) {
 		searchGrace: time.Second,
 		targets:     map[string]*target{},
 	}, nil
+}
+
+// Start warns of each entry of Config.Indexes that is no table's target. It is
+// no error, because the table may be created later.
+func (p *Plugin) Start(ctx context.Context, source sync.Source) error {
+	if len(p.definitions) == 0 {
+		return nil
+	}
+	tables, err := source.Tables(ctx)
+	if err != nil {
+		return err
+	}
+	targets := make([]string, len(tables))
+	for i, table := range tables {
+		targets[i] = table.TargetName()
+	}
+	slices.Sort(targets)
+	targets = slices.Compact(targets)
+	for name := range p.definitions {
+		if !slices.Contains(targets, name) {
+			source.Logger.WarnContext(ctx, "lockstep: elasticsearch.indexes names no target of a synced table", "name", name, "targets", targets)
+		}
+	}
+	return nil
 }
 
 func (p *Plugin) target(name string) *target {

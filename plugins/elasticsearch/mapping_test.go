@@ -1,7 +1,9 @@
 package elasticsearch
 
 import (
+	"context"
 	"encoding/json"
+	"log/slog"
 	"math"
 	"reflect"
 	"slices"
@@ -188,6 +190,20 @@ indexes:
 	got := []any{x.field("a")["type"], x.field("b")["type"], x.field("c")["type"], x.Settings["index.number_of_shards"], x.Settings["index.gc_deletes"]}
 	if want := []any{"keyword", "ip", "text", "2", "9m"}; !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+func TestMisspeltDefinitionIsLogged(t *testing.T) {
+	t.Parallel()
+	table := dt.Notes()
+	p := newCluster(t).open(func(config *Config) { config.Indexes = map[string]Definition{table.Name: {}, "ordres": {}} })
+	var log strings.Builder
+	dt.Must(t, p.Start(t.Context(), sync.Source{
+		Tables: func(context.Context) ([]*image.Table, error) { return []*image.Table{table}, nil },
+		Logger: slog.New(slog.NewTextHandler(&log, nil)),
+	}))
+	if got := log.String(); strings.Count(got, "\n") != 1 || !strings.Contains(got, "name=ordres targets=["+table.Name+"]") {
+		t.Errorf("the log is %q", got)
 	}
 }
 
