@@ -269,6 +269,44 @@ func TestAdditionStaysWithinTheGoType(t *testing.T) {
 	equal(t, must(space.Get(ctx, 0)).Value(), counters{0, math.MinInt32, math.MaxUint32, math.MaxInt64, math.MaxFloat32})
 }
 
+func TestAdditionFromAStaleRecordStaysWithinTheGoType(t *testing.T) {
+	type counters struct {
+		ID     int
+		I8     int8
+		I32    int32
+		I64    int64
+		U16    uint16
+		U32    uint32
+		U64    uint64
+		Loose  uint64 `box:",type=integer"`
+		Strict int32  `box:",type=unsigned"`
+	}
+	ctx, config := t.Context(), oneShard(t)
+	space := create(t, &box.Description[counters]{}, shard0).On(newCluster(t, config))
+	for id, limit := range []struct {
+		field string
+		at    any
+		step  int
+	}{
+		{"i8", math.MaxInt8, 1}, {"i8", math.MinInt8, -1}, {"i32", math.MaxInt32, 1}, {"i32", math.MinInt32, -1},
+		{"i64", math.MaxInt64, 1}, {"i64", math.MinInt64, -1}, {"u16", math.MaxUint16, 1}, {"u16", 0, -1},
+		{"u32", math.MaxUint32, 1}, {"u32", 0, -1}, {"u64", uint64(math.MaxUint64), 1}, {"u64", 0, -1},
+		{"loose", uint64(math.MaxUint64), 1}, {"loose", 0, -1}, {"strict", math.MaxInt32, 1}, {"strict", 0, -1},
+	} {
+		stale := must(space.Insert(ctx, counters{id, 9, 9, 9, 9, 9, 9, 9, 9}))
+		fresh := must(space.Get(ctx, id))
+		check(t, fresh.Set(limit.field, limit.at).Update(ctx))
+		if stale.Add(limit.field, limit.step).Update(ctx) == nil {
+			t.Errorf("%+v: the addition was accepted", limit)
+		}
+		equal(t, must(space.Get(ctx, id)).Value(), fresh.Value())
+		stale.Discard()
+		check(t, stale.Add(limit.field, -limit.step).Update(ctx))
+		check(t, stale.Add(limit.field, limit.step).Update(ctx))
+		equal(t, stale.Value(), fresh.Value())
+	}
+}
+
 func TestWrongShapes(t *testing.T) {
 	type loose struct {
 		ID    int

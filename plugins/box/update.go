@@ -3,7 +3,6 @@ package box
 import (
 	"context"
 	"math"
-	"reflect"
 
 	"github.com/tarantool/go-tarantool/v3"
 	"github.com/vmihailenco/msgpack/v5"
@@ -24,7 +23,7 @@ func (r *Record[T]) update(ctx context.Context) error {
 	}
 	rounds := splitRounds(r.queue.operations)
 	return r.exchange(ctx, r.shard, func(conn *connection, b *binding, answer *recordDecoder[T]) error {
-		bounds := b.boundsOf(r.queue.operations, r.fields(), len(rounds) > 1 || r.sparse)
+		bounds := b.boundsOf(r.queue.operations)
 		if len(rounds) == 1 && len(bounds) == 0 && !r.sparse {
 			return conn.do(ctx, tarantool.NewUpdateRequest(b.id).Index(0).Key(key).Operations(rounds[0].request()), answer)
 		}
@@ -88,19 +87,17 @@ func splitRounds(operations []operation) (rounds []round) {
 
 // boundsOf lists the fields that an addition could take past their Go type,
 // where the server would store a tuple that nobody can read. Each has four
-// entries: number, least, most and name. All is for a request that goes through
-// the procedure in any case.
-func (b *binding) boundsOf(operations []operation, record reflect.Value, all bool) []any {
+// entries: number, least, most and name.
+func (b *binding) boundsOf(operations []operation) []any {
 	bounds := []any{}
 	for _, o := range operations {
 		if o.operator != opAdd {
 			continue
 		}
-		f := o.field
-		switch {
+		switch f := o.field; {
 		case f.isFloat() && f.baseType.Bits() == 32:
 			bounds = append(bounds, f.position+1, -math.MaxFloat32, math.MaxFloat32, f.name)
-		case f.isInteger() && (all || !b.isFarFromLimits(f, record, o.operand)):
+		case f.isInteger() && !b.serverBounds(f, o.operand):
 			least, most := f.limits()
 			bounds = append(bounds, f.position+1, least, most, f.name)
 		}
@@ -108,23 +105,14 @@ func (b *binding) boundsOf(operations []operation, record reflect.Value, all boo
 	return bounds
 }
 
-// isFarFromLimits spares the check, and the call that it costs, where a wide
-// field would have to cross half its range between our read and our write.
-func (b *binding) isFarFromLimits(f *field, record reflect.Value, amount value) bool {
-	if f.baseType.Bits() < 32 {
-		return false
-	}
+// serverBounds reports whether Tarantool itself stops an addition at the limit
+// that it moves towards. The value last read is no guide: it may be stale.
+func (b *binding) serverBounds(f *field, amount value) bool {
 	least, most := f.limits()
-	current, _ := f.store(f.of(record))
-	from, _ := current.float()
-	by, _ := amount.float()
-	switch {
-	case by >= 0:
-		return from+by < float64(most)/2
-	case f.isSigned():
-		return from+by > float64(least)/2
+	if amount.kind != kindNegative {
+		return most == math.MaxUint64
 	}
-	return f.position < len(b.format) && b.format[f.position].Type == typeUnsigned // the server refuses
+	return least == math.MinInt64 || f.position < len(b.format) && b.format[f.position].Type == typeUnsigned
 }
 
 // fills returns, for each position, its number and the operation that gives it
