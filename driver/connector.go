@@ -56,6 +56,7 @@ func NewConnector(server *mysql.Config, plugin sync.Plugin, config Config) (*Con
 	client := &wire.Client{
 		Own: true, FoundRows: server.ClientFoundRows, Interpolates: server.InterpolateParams, Stacks: server.MultiStatements,
 		MaxPacket: server.MaxAllowedPacket, Location: cmp.Or(server.Loc, time.UTC), TimeTruncate: timeTruncate(server),
+		OwnClock: server.Params["timestamp"] != "",
 	}
 	// lockstep's reads share a packet with the application's write. The
 	// application's own stacked statements still fail unless it allows them.

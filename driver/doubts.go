@@ -36,7 +36,9 @@ func (c *conn) observe(err error) error {
 func (c *conn) settle(ctx context.Context) error {
 	if c.broken {
 		return sqldriver.ErrBadConn
-	} else if c.doubts == (doubts{}) {
+	}
+	_ = c.observe(c.link.Lost)
+	if c.link.Lost = nil; c.doubts == (doubts{}) {
 		return nil
 	}
 	if err := ctx.Err(); err != nil {

@@ -70,7 +70,7 @@ func newMock(t *testing.T, plugin sync.Plugin) (*sql.DB, sqlmock.Sqlmock) {
 		side.ExpectQuery("^SHOW CREATE").WillReturnRows(row("step", mockDefinition))
 		side.ExpectQuery("information_schema").WillReturnRows(sqlmock.NewRows([]string{""}))
 	}
-	app.ExpectQuery("^SELECT CAST.VERSION").WillReturnRows(row("8.4.2", "shop", "", "utf8mb4", "utf8mb4", "NO_CHAIN", 1, 1, 1<<26, 16382, "REPEATABLE-READ", 0))
+	app.ExpectQuery("^SELECT CAST.VERSION").WillReturnRows(row("8.4.2", "shop", "", "utf8mb4", "utf8mb4", "NO_CHAIN", 1, 1, 1<<26, 16382, "REPEATABLE-READ", 0, 0))
 
 	inner := mockConnector{db.Driver(), make(chan string, 1), name + "_side"}
 	inner.dsns <- name

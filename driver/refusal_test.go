@@ -43,7 +43,7 @@ func TestRefusals(t *testing.T) {
 			refused("UPDATE u_steps SET n = 1"), refused("INSERT INTO u_deeper VALUES (2, 2)"), "SELECT * FROM u_deeper", "INSERT INTO u_logs VALUES (1)",
 			refused("CALL writes()"), refused("CALL indirect"), refused("CALL builds()"), "CALL harmless(10)",
 			refused("SELECT bump()"), refused("DO 1 + `Bump` ()"), refused("SET @x = bump()"), refused("SELECT * FROM u_log, u_bumps"),
-			refused("SELECT st_latitude(1)"), refused("SHOW VARIABLES WHERE bump() = 0"), "CALL scratches()", "INSERT INTO bare SELECT SQL_NO_CACHE counts()",
+			refused("SELECT * FROM { OJ u_bumps LEFT JOIN u_log ON 1 }"), refused("SELECT st_latitude(1)"), refused("SHOW VARIABLES WHERE bump() = 0"), "CALL scratches()", "INSERT INTO bare SELECT SQL_NO_CACHE counts()",
 			refused("INSERT INTO u_log VALUES (bump())"), "UPDATE step SET n = twice(4) WHERE twice(id) = 2",
 			"BEGIN", "INSERT INTO step VALUES (2, 0)", "CALL harmless(20)", refused("CALL commits()"), "COMMIT",
 			"CALL commits()", "INSERT INTO step VALUES (3, 0)", "ROLLBACK",
@@ -167,23 +167,30 @@ func TestAccountMustSeeTriggers(t *testing.T) {
 	t.Parallel()
 	database := testserver.MySQL(t)
 	account := "`" + database.Name + "`@`%`"
-	database.Exec(t, createStep, "CREATE USER "+account+" IDENTIFIED BY 'secret'", "GRANT SELECT, INSERT, UPDATE, DELETE, CREATE, ALTER ON "+database.Name+".* TO "+account)
+	database.Exec(t, createStep, "CREATE TABLE u_log (id INT)", "CREATE PROCEDURE unseen() DELETE FROM step",
+		"CREATE TRIGGER calls AFTER INSERT ON u_log FOR EACH ROW CALL unseen()", "CREATE USER "+account+" IDENTIFIED BY 'secret'", "GRANT SELECT, INSERT, UPDATE, DELETE, CREATE, ALTER ON "+database.Name+".* TO "+account)
 	t.Cleanup(func() { database.Exec(t, "DROP USER "+account) })
-	write := func(config driver.Config) error {
+	write := func(config driver.Config, statement string) error {
 		server := database.Config()
 		server.User, server.Passwd, config.Tables = database.Name, "secret", syncedByDefault()
-		_, err := openWith(t, server, new(recorder), config).Exec("UPDATE step SET n = 1")
+		_, err := openWith(t, server, new(recorder), config).Exec(statement)
 		return err
 	}
 	grant := "GRANT TRIGGER ON `" + database.Name + "`.* TO " + account
-	if err := write(driver.Config{}); err == nil || !strings.Contains(err.Error(), grant) {
-		t.Fatal(err)
+	const update, indirect = "UPDATE step SET n = 1", "INSERT INTO u_log VALUES (1)"
+	for _, statement := range []string{update, indirect} {
+		if err := write(driver.Config{}, statement); err == nil || !strings.Contains(err.Error(), grant) && !errors.Is(err, driver.ErrUnsupported) {
+			t.Fatal(err)
+		}
 	}
-	if err := write(driver.Config{AssumeNoTriggers: true}); err != nil {
+	if err := write(driver.Config{AssumeNoTriggers: true}, update); err != nil {
 		t.Fatal(err)
 	}
 	database.Exec(t, grant)
-	if err := write(driver.Config{}); err != nil {
+	if err := write(driver.Config{}, update); err != nil {
+		t.Fatal(err)
+	}
+	if err := write(driver.Config{}, indirect); !errors.Is(err, driver.ErrUnsupported) || !strings.Contains(err.Error(), "GRANT EXECUTE") {
 		t.Fatal(err)
 	}
 }

@@ -83,7 +83,14 @@ func (c *conn) run(r *request) (reply, error) {
 		return reply{}, c.refuse(r, "%s", reach.Refusal)
 	case reach.Direct:
 		return c.capture(r)
-	case r.plan.Kind == parser.Read, r.plan.Kind == parser.Modify:
+	}
+	if err := c.checkGrants(r); err != nil {
+		return reply{}, err
+	}
+	if len(r.plan.Effects.Functions) > 0 {
+		c.capturer.Unlocked() // one may create a temporary table
+	}
+	if r.plan.Kind == parser.Read || r.plan.Kind == parser.Modify {
 		c.staleSession = reach.Session
 		return c.forward(r)
 	}
@@ -120,7 +127,7 @@ func (c *conn) refuse(r *request, format string, args ...any) error {
 // syntaxFirst returns the server's error if the text is not SQL at all, and otherwise err.
 func (c *conn) syntaxFirst(r *request, err error) error {
 	if r.stmt == nil && len(r.args) == 0 {
-		if own := c.link.Judge(r.ctx, r.text); wire.ErrorNumber(own) == wire.ErrSyntax {
+		if own := c.link.Judge(r.ctx, r.text); wire.ErrorNumber(own) == wire.ErrSyntax || wire.RolledBack(own) {
 			return own
 		}
 	}
@@ -222,12 +229,16 @@ func (c *conn) checkCapturable(r *request) error {
 		return fmt.Errorf("lockstep: the statement takes %d arguments by position; MySQL has no named parameters", len(r.plan.Params))
 	case c.inXA:
 		return c.refuse(r, "a write to a synced table in an XA transaction, which another session could commit; use a local transaction")
-	case r.schema != session.Schema || r.dialect != session.Dialect:
+	case r.schema != session.Schema || r.dialect != session.Dialect && (strings.ContainsAny(r.text, `"\[|`) || !catalog.IsASCII(r.text)):
 		return c.refuse(r, "the statement was prepared under another database, character set or sql_mode; prepare it again")
 	}
 	if err := c.connector.coordinator.Ready(r.ctx); err != nil {
 		return err
 	}
+	return c.checkGrants(r)
+}
+
+func (c *conn) checkGrants(r *request) error {
 	for _, target := range r.plan.Effects.Writes {
 		if err := c.connector.catalog.CheckTriggerGrant(r.ctx, target.Name.In(r.schema)); err != nil {
 			return err

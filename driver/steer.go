@@ -35,6 +35,10 @@ func (c *conn) steer(r *request, reach catalog.Reach) (reply, error) {
 		return c.dynamic(r)
 	case parser.Other:
 		return c.call(r, reach)
+	case parser.Savepoint, parser.RollbackTo, parser.Release:
+		if c.txn.mayConfuse(plan.Label) {
+			return reply{}, c.refuse(r, "the server may take two savepoints for one, as it ignores accents; name them in ASCII")
+		}
 	}
 	commits, err := c.commitsFirst(r)
 	if err == nil && len(plan.Effects.Moves) > 0 {
@@ -141,6 +145,9 @@ func (c *conn) evaluate(r *request, e parser.Expr) (string, error) {
 	case e.Form == parser.Integer && text[0] != '0' && len(text) == 1, e.Names && !e.Volatile && r.plan.Kind == parser.Set && !strings.Contains(text, "("):
 		return strings.Trim(text, "`\""), nil
 	}
+	if e.Form == parser.Placeholder {
+		return "", capture.Refuse("EXECUTE of a SET whose value for autocommit is an argument; send the SET itself")
+	}
 	return c.link.Value(r.ctx, text)
 }
 
@@ -241,8 +248,7 @@ func (c *conn) call(r *request, reach catalog.Reach) (reply, error) {
 	out, err := c.forward(r)
 	c.guarded = guards
 	c.staleSession, c.staleTransaction = reach.Session || reach.Completes, reach.Completes
-	if reach.Completes {
-		c.txn.foreignSavepoints = true
+	if c.txn.foreignSavepoints = c.txn.foreignSavepoints || reach.Completes; reach.Defines {
 		c.connector.catalog.Invalidate()
 	}
 	return out, err

@@ -4,8 +4,10 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"unicode/utf8"
 
 	"github.com/lockstep-sql/lockstep/internal/capture"
+	"github.com/lockstep-sql/lockstep/internal/catalog"
 	"github.com/lockstep-sql/lockstep/sync"
 )
 
@@ -64,6 +66,13 @@ func (t *transaction) findSavepoint(label string) int {
 		}
 	}
 	return -1
+}
+
+// mayConfuse reports whether the server's collation could make another savepoint's name equal this one.
+func (t *transaction) mayConfuse(label string) bool {
+	return slices.ContainsFunc(t.savepoints, func(s savepoint) bool {
+		return s.label != label && (!catalog.IsASCII(label) || !catalog.IsASCII(s.label)) && utf8.RuneCountInString(s.label) == utf8.RuneCountInString(label)
+	})
 }
 
 func (t *transaction) setSavepoint(label string) {

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"strings"
 	stdsync "sync"
 	"testing"
 
@@ -36,7 +37,7 @@ func TestTransactionsInSQL(t *testing.T) {
 		{name: "savepoints", schema: schema, steps: []any{
 			"SAVEPOINT outside", "BEGIN", "SAVEPOINT first", add(1), "SAVEPOINT `S`", add(2), "ROLLBACK TO SAVEPOINT s", add(3),
 			"SAVEPOINT t", add(4), "SAVEPOINT s", add(5), "ROLLBACK WORK TO s", "RELEASE SAVEPOINT t", "ROLLBACK TO s", "ROLLBACK TO outside", "COMMIT",
-			"BEGIN", "SAVEPOINT a", add(6), "ROLLBACK TO a", add(7), "COMMIT",
+			"BEGIN", "SAVEPOINT a", add(6), "ROLLBACK TO a", add(7), refused("SAVEPOINT á"), "SAVEPOINT été", "COMMIT",
 		}},
 		{name: "implicit commits", schema: schema, steps: []any{
 			"BEGIN", add(1), "CREATE TABLE u_new (id INT)", add(2), "ROLLBACK",
@@ -228,6 +229,46 @@ func TestDeadlockFailsTheTransaction(t *testing.T) {
 	}
 }
 
+// The server's check of a doubtful text takes metadata locks, so it can be a deadlock's victim too.
+func TestMetadataDeadlockFailsTheTransaction(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, plainMode, driver.Config{}, createStep, "INSERT INTO step VALUES (1,0)", "CREATE TABLE a_first (id INT PRIMARY KEY)")
+	start, tx := w.snapshot(), w.begin()
+	w.must(tx, "UPDATE step SET n = 1")
+	var wg stdsync.WaitGroup
+	wg.Go(func() { _, _ = w.Plain.Exec("RENAME TABLE a_first TO u_a, step TO u_b, u_a TO a_first, u_b TO step") })
+	for waiting := 0; waiting == 0; {
+		err := w.Plain.QueryRow("SELECT COUNT(*) FROM information_schema.PROCESSLIST WHERE DB = DATABASE() AND STATE LIKE '%metadata lock'").Scan(&waiting)
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	_, _ = printRows(tx.Query("SELECT 'x;--' FROM a_first"))
+	_ = tx.Commit()
+	wg.Wait()
+	w.checkReplay(start)
+}
+
+func TestLimitOnReadsSparesWrites(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, plainMode, driver.Config{}, createStep, "INSERT INTO step VALUES (1,0)")
+	if w.IsMariaDB(t) {
+		t.Skip("MariaDB's limit is for every statement")
+	}
+	holder, conn := connOf(t, w.Plain), connOf(t, w.db)
+	w.must(conn, "SET max_execution_time = 300")
+	w.must(holder, "BEGIN")
+	w.must(holder, "UPDATE step SET n = 9")
+	var wg stdsync.WaitGroup
+	wg.Go(func() {
+		_, _ = holder.ExecContext(t.Context(), "DO SLEEP(1)")
+		_, _ = holder.ExecContext(t.Context(), "ROLLBACK")
+	})
+	defer wg.Wait()
+	w.must(conn, "UPDATE step SET n = 1 WHERE id = 1")
+	w.expect("step [1 0]>[1 1]")
+}
+
 func TestLockWaitTimeoutFailsOnlyTheStatement(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, plainMode, driver.Config{}, createStep, "INSERT INTO step VALUES (1,0),(2,0)")
@@ -314,6 +355,19 @@ func TestConcurrentWritersReplayExactly(t *testing.T) {
 			w.checkReplay(start)
 		})
 	}
+}
+
+func TestBatchesLockOnlyTheirOwnRows(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, plainMode, driver.Config{}, "CREATE TABLE line (id INT AUTO_INCREMENT PRIMARY KEY, v INT)", "INSERT INTO line VALUES (1,0),(2,0),(3,0)")
+	tx, other := w.begin(), connOf(t, w.Plain)
+	w.must(tx, "INSERT INTO line (v) VALUES (0),(0),(0)")
+	w.must(tx, "INSERT INTO line (v) VALUES (0)"+strings.Repeat(",(0)", 200))
+	w.must(tx, "INSERT INTO line (v) VALUES (0),(0),(0) ON DUPLICATE KEY UPDATE v = 1")
+	w.must(tx, "INSERT INTO line VALUES (5000,0),(NULL,0),(4000 + 1,0)")
+	w.must(other, "SET innodb_lock_wait_timeout = 1")
+	w.must(other, "INSERT INTO line (v) VALUES (1)")
+	w.must(other, "UPDATE line SET v = 1 WHERE id = 2")
 }
 
 func TestUpsertsOfDistinctKeysNeverDeadlock(t *testing.T) {

@@ -102,6 +102,7 @@ func (c *conn) began(isolation string) {
 func (c *conn) ended(chains bool) {
 	isolation := c.txn.isolation
 	c.txn, c.nextIsolation, c.rowCount = transaction{}, "", rowCount{}
+	c.link.Lost = nil
 	c.capturer.Unlocked()
 	if chains {
 		c.began(isolation)

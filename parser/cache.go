@@ -1,6 +1,10 @@
 package parser
 
-import lru "github.com/hashicorp/golang-lru/v2"
+import (
+	"strings"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+)
 
 // The cache holds many short statements and a few long ones, such as batch
 // inserts. Longer texts are parsed each time.
@@ -37,7 +41,8 @@ func (c *Cache) Parse(text string, dialect Dialect) *Plan {
 	key := cacheKey{text, dialect}
 	plan, known := plans.Get(key)
 	if !known {
-		plan = Parse(text, dialect)
+		key.text = strings.Clone(text) // it may be a small part of a large script
+		plan = Parse(key.text, dialect)
 		plans.Add(key, plan)
 	}
 	return plan

@@ -44,7 +44,7 @@ func (p phrase) control(plan *Plan) bool {
 	return true
 }
 
-func (p phrase) label(i int) string { return strings.ToLower(p.value(i)) }
+func (p phrase) label(i int) string { return strings.ToLower(strings.TrimRight(p.value(i), " ")) }
 
 // completion accepts only well-formed COMMIT and ROLLBACK, because the sink is
 // written before the server has seen the text.
@@ -80,8 +80,10 @@ func (p phrase) completion(plan *Plan) bool {
 // set reads what follows SET.
 func (p phrase) set(plan *Plan) {
 	plan.Kind = Set
-	if level := p.findRow("ISOLATION", "LEVEL") + 2; p.is(p.lo, "TRANSACTION") && level < p.hi {
-		plan.NextIsolation = strings.ToUpper(p.raw(level) + "-" + p.raw(level+1))
+	if level := p.findRow("ISOLATION", "LEVEL") + 2; p.is(p.lo, "TRANSACTION") {
+		if plan.NextIsolation = "UNKNOWN"; level < p.hi {
+			plan.NextIsolation = strings.ToUpper(p.raw(level) + "-" + p.raw(level+1))
+		}
 		return
 	}
 	// A scope keyword holds for the assignments after it.

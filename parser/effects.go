@@ -52,6 +52,8 @@ type Effects struct {
 	Dynamic bool
 	// Completes marks a program that may begin, commit or roll back.
 	Completes bool
+	// Defines marks a program that may run DDL.
+	Defines bool
 	// Session marks a change to the session's settings or current schema.
 	Session bool
 	// Volatile marks a program whose values may differ from run to run.
@@ -92,15 +94,17 @@ func (e *Effects) addProgram(p phrase) {
 // addEmbedded looks for the statement that ends p, after any THEN, DO, label
 // or handler declaration.
 func (e *Effects) addEmbedded(p phrase) {
+	receives := false // the rest are the targets of INTO, or arguments that a procedure may set
 	for i := p.lo; i < p.hi; i++ {
 		rest := p.from(i)
+		receives = receives || p.is(i, "CALL", "INTO")
 		switch {
 		case p.kind(i) == nameToken && strings.EqualFold(p.value(i), "new"), p.is(i, "NEW"):
-			if column, end := p.column(i); p.assigns(end) && (p.is(i-1, "SET") || p.symbol(i-1, ',') || !p.symbol(end, '=')) ||
-				p.cut(p.lo, i).has("CALL", "INTO") && !p.cut(p.lo, i).has("INSERT", "REPLACE") {
+			if column, end := p.column(i); p.assigns(end) && (p.is(i-1, "SET") || p.symbol(i-1, ',') || !p.symbol(end, '=')) || receives {
 				e.Assigned = append(e.Assigned, strings.ToLower(column.Name))
 			}
-		case p.kind(i) != wordToken:
+		case p.kind(i) != wordToken, p.is(i-1, "SELECT", "WHERE", "AND", "OR", "BY"), p.symbol(i-1, ','), p.symbol(i-1, '='):
+			// No statement starts here.
 		case p.is(i, "INSERT", "REPLACE") && !p.symbol(i+1, '('), p.is(i, "DELETE"), p.is(i, "UPDATE") && (!p.is(i-1, "FOR") || rest.has("SET")):
 			e.addWrite(rest, rest.write(nil))
 			return
@@ -127,6 +131,7 @@ func (e *Effects) addEmbedded(p phrase) {
 			var plan Plan
 			rest.define(&plan)
 			e.Completes = e.Completes || plan.Kind == Define
+			e.Defines = e.Defines || plan.Kind == Define && !p.is(i, "START")
 			e.Writes = append(e.Writes, plan.Effects.Writes...)
 			e.Moves, e.Temporary = append(e.Moves, plan.Effects.Moves...), append(e.Temporary, plan.Effects.Temporary...)
 			return
@@ -197,6 +202,8 @@ func (e *Effects) addMentions(p phrase) {
 			expected = now.tables
 		case p.symbol(i, ';'):
 			*now = level{}
+		case p.symbol(i, '{'), p.symbol(i-1, '{') && p.is(i, "OJ"):
+			expected = wasExpected
 		case kind != wordToken && kind != nameToken:
 		case !p.in(i, clauses):
 			i = e.addName(p, i, wasExpected) - 1

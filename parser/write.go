@@ -157,7 +157,7 @@ func (p phrase) survey(w *Write) bool {
 	depth := 0
 	for i := p.lo; i < p.hi; i++ {
 		switch kind := p.tokens[i].kind; {
-		case kind == userToken && p.raw(i+1) == ":=" && !slices.Contains(w.Variables, p.raw(i)):
+		case kind == userToken && p.raw(i+1) == ":=":
 			w.Variables = append(w.Variables, p.raw(i))
 		case kind == systemToken && (strings.HasSuffix(p.label(i), "last_insert_id") || strings.HasSuffix(p.label(i), "identity")):
 			w.UsesInsertID = true
@@ -173,6 +173,8 @@ func (p phrase) survey(w *Write) bool {
 			}
 		}
 	}
+	slices.Sort(w.Variables)
+	w.Variables = slices.Compact(w.Variables)
 	w.SetsVariables = strings.Contains(strings.ToUpper(p.text[w.Hint.Start:w.Hint.End]), "SET_VAR")
 	return true
 }

@@ -106,6 +106,7 @@ type statement struct {
 
 	// What earlier attempts have learnt.
 	distrustsCounts bool
+	missedColumn    bool
 	rowByRow        bool
 	becomesJoin     bool
 	parents         []*entry
@@ -134,6 +135,7 @@ const (
 	savepoint   = "lockstep_statement"
 	maxAttempts = 6
 
+	errNoColumn  = 1054
 	errNotLocked = 1100
 )
 
@@ -152,7 +154,9 @@ func (c *Capturer) Capture(ctx context.Context, request Request) (Captured, erro
 		if lost := s.undo(err); lost != nil {
 			return Captured{}, lost
 		}
-		if err = s.diagnose(err); !errors.Is(err, errAgain) {
+		if err = s.diagnose(err); c.conn.Lost != nil {
+			return Captured{}, &LostError{c.conn.Lost}
+		} else if !errors.Is(err, errAgain) {
 			return Captured{}, err
 		}
 		if attempts == maxAttempts {
@@ -238,9 +242,12 @@ func (s *statement) diagnose(err error) error {
 		err = Refuse("under LOCK TABLES it must read a table that is not locked under its own name; lock that too (%v)", err)
 	}
 	// The server's own complaint about the statement as written comes first.
-	if errors.Is(err, ErrUnsupported) || wire.ErrorNumber(err) == wire.ErrSyntax {
+	if number := wire.ErrorNumber(err); errors.Is(err, ErrUnsupported) || number == wire.ErrSyntax || number == errNoColumn {
 		if own := s.conn.Judge(s.ctx, s.Plan.Text); wire.ErrorNumber(own) != 0 {
 			return own
+		} else if number == errNoColumn && !s.missedColumn { // it has been dropped and added again
+			s.missedColumn = true
+			return errAgain
 		}
 	}
 	return err

@@ -128,11 +128,11 @@ func (s *statement) follow(l *ledger, from wave, reference *catalog.Reference) (
 		// A new child locks its parent in the referenced index alone. Holding that
 		// entry keeps children out under READ COMMITTED too.
 		if !slices.Equal(parentColumns, from.table.Key) {
-			s.sql.Write("SELECT COUNT(*) FROM ", from.table.UsingColumns(reference.ParentColumns), " WHERE ")
+			s.sql.Write(s.selects(), "COUNT(*) FROM ", from.table.UsingColumns(reference.ParentColumns), " WHERE ")
 			s.match("", parentColumns, parentColumns, records)
 			s.sql.Write(forUpdate).Rows(func([]sqldriver.Value) error { return nil })
 		}
-		s.sql.Write("SELECT ", child.SelectList, " FROM ", child.UsingColumns(reference.Columns), " WHERE ")
+		s.sql.Write(s.selects(), child.SelectList, " FROM ", child.UsingColumns(reference.Columns), " WHERE ")
 		s.match("", columns, parentColumns, records)
 		s.sql.Write(forUpdate).Rows(func(row []sqldriver.Value) error {
 			record, err := catalog.Decode(&s.decoder, child, row, nil)

@@ -145,7 +145,8 @@ func (in *insertion) writeID(r row) {
 		in.sql.Text = strconv.AppendInt(in.sql.Text, int64(r.value), 10)
 	}
 	if r.steps > 0 {
-		in.sql.Write("+").Number(r.steps).Write("*@@auto_increment_increment")
+		// MariaDB scans and locks the table for a list of signed ids and unsigned sums.
+		in.sql.Write("+").Number(r.steps).Write("*CAST(@@auto_increment_increment AS SIGNED)")
 	}
 }
 

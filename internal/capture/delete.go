@@ -144,8 +144,9 @@ func (s *statement) chooseVictims(targets []*victims, ledger *ledger) error {
 		}
 	}
 	s.edited(s.With, s.QueryEdits)
-	s.sql.Write(" SELECT ")
-	s.text(s.Hint)
+	if s.sql.Write(" ", s.selects()); !s.conn.Session.LimitsReads { // a query has one hint comment
+		s.text(s.Hint)
+	}
 	for i, target := range targets {
 		s.sql.Separate(i).Write(" ", target.table.QualifiedList(target.qualifier))
 	}
@@ -226,7 +227,7 @@ func (s *statement) deleteByKey(target *victims, end func()) {
 
 func (s *statement) matchKeys(qualifier string, t *catalog.Table, keys []catalog.Record) {
 	if len(keys) == 0 {
-		s.sql.Write("FALSE")
+		s.sql.Write(qualifier, t.Key[0].SQL, "<=>NULL") // sql_safe_updates rejects a constant
 	} else {
 		s.match(qualifier, t.Key, t.Key, keys)
 	}

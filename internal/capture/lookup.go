@@ -11,13 +11,14 @@ import (
 
 // queueLookup queues a read of inserted rows by the values they were given.
 // What it finds is theirs: another row under such a key would have been a duplicate.
+// They are locked already, and a shared lock needs no privilege but SELECT.
 func (in *insertion) queueLookup(rows []row) *rowSet {
 	found := in.newSet(in.t)
 	if !in.findable {
 		return found
 	}
 	for chunk := range slices.Chunk(rows, catalog.MaxLookup) {
-		in.sql.Write("SELECT ", in.t.SelectList, " FROM ", in.t.ByKey, " WHERE ")
+		in.sql.Write(in.selects(), in.t.SelectList, " FROM ", in.t.ByKey, " WHERE ")
 		// MySQL 8.4 crashes as it prepares (a,b) IN ((?,?),…) on a partitioned table.
 		tuples := len(chunk)
 		if !in.inline && len(in.Args) > 0 && len(in.t.Key) > 1 {
@@ -30,7 +31,7 @@ func (in *insertion) queueLookup(rows []row) *rowSet {
 				func(i, member int) { in.padded(in.t.Key[member], func() { in.writeKeyTerm(group[i], member) }) })
 			joiner = " OR "
 		}
-		in.sql.Write(forUpdate).Rows(found.visit)
+		in.sql.Write(noLimit + parser.ShareLock).Rows(found.visit)
 	}
 	return found
 }

@@ -32,7 +32,7 @@ func (in *insertion) materialize() error {
 		}
 		in.sql.Write(") AS (")
 		in.edited(in.Query, edits)
-		in.sql.Write(") SELECT ")
+		in.sql.Write(") ", in.selects())
 		for i := range width {
 			in.sql.Separate(i).Write(list(i))
 		}

@@ -17,6 +17,14 @@ const (
 	forUpdate = noLimit + " FOR UPDATE"
 )
 
+// selects starts a query that is part of a write, and so has no time limit.
+func (s *statement) selects() string {
+	if s.conn.Session.LimitsReads {
+		return "SELECT /*+ MAX_EXECUTION_TIME(2147483647) */ " // zero would mean the session's
+	}
+	return "SELECT "
+}
+
 // rowSet holds rows of one table, and finds them by the bytes of their keys.
 type rowSet struct {
 	s       *statement
@@ -106,7 +114,7 @@ func (s *statement) queueByKey(t *catalog.Table, keys []catalog.Record) *rowSet 
 	found := s.newSet(t)
 	found.like = &keys
 	for chunk := range slices.Chunk(keys, catalog.MaxLookup) {
-		s.sql.Write("SELECT ", t.SelectList, " FROM ", t.ByKey, " WHERE ")
+		s.sql.Write(s.selects(), t.SelectList, " FROM ", t.ByKey, " WHERE ")
 		s.match("", t.Key, t.Key, chunk)
 		s.sql.Write(forUpdate).Rows(found.visit)
 	}

@@ -65,7 +65,7 @@ func anyCondition(parser.Condition) bool { return true }
 // counts is set, it also fetches the count of the write just before it.
 func (s *statement) queueMatching(t *catalog.Table, keep func(parser.Condition) bool, counts bool) *rowSet {
 	found := s.newSet(t)
-	if s.sql.Write("SELECT ", t.SelectList); counts {
+	if s.sql.Write(s.selects(), t.SelectList); counts {
 		found.count = &s.captured.Affected
 		s.sql.Write(",ROW_COUNT() `$`")
 	}

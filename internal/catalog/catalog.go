@@ -53,6 +53,7 @@ type Catalog struct {
 	tables   *lru.Cache[Name, loaded]
 	schemas  *lru.Cache[string, *watched[programs]]
 	cascades watched[cascades]
+	grants   watched[grants]
 	// epoch counts the signs that the schema has changed.
 	epoch atomic.Uint64
 	// alterations counts the DDL statements that this process has run.
@@ -90,6 +91,7 @@ func New(side *sql.DB, rules map[string]Rule, options Options) (*Catalog, error)
 	c.tables, _ = lru.New[Name, loaded](cachedDefinitions) // only a size below one fails
 	c.schemas, _ = lru.New[string, *watched[programs]](cachedDefinitions)
 	c.cascades.init(c, c.loadCascades)
+	c.grants.init(c, c.loadGrants)
 	c.background, c.stop = context.WithCancel(context.Background())
 	return c, nil
 }

@@ -33,8 +33,6 @@ type programID struct{ kind, name string }
 type programs struct {
 	byID    map[programID]*program
 	byTable map[string][]*program
-	// seesTriggers holds the tables whose triggers the account is known to see.
-	seesTriggers atomic.Pointer[[]string]
 }
 
 // find returns nil if there is no such program. Routines' names have no case.
@@ -87,9 +85,6 @@ func (c *Catalog) loadPrograms(ctx context.Context, s *server, schema string, pr
 		if err := c.each(ctx, query+parser.StringLiteral(schema), add); err != nil {
 			return nil, err
 		}
-	}
-	if previous != nil {
-		all.seesTriggers.Store(previous.seesTriggers.Load())
 	}
 	return all, nil
 }

@@ -22,13 +22,15 @@ type Reach struct {
 	Completes bool
 	// Session marks a program that may change the session's settings.
 	Session bool
+	// Defines marks a program that may run DDL.
+	Defines bool
 }
 
 // Reach follows a statement through views, triggers, routines and foreign keys.
 func (c *Catalog) Reach(ctx context.Context, schema string, plan *parser.Plan) (Reach, error) {
 	e := &plan.Effects
 	if len(e.Writes)+len(e.Functions)+len(e.Procedures)+len(e.BuiltIns)+len(e.Sources) == 0 && !e.Dynamic && (plan.Kind == parser.Define || len(e.Moves) == 0) {
-		return Reach{Completes: e.Completes, Session: e.Session}, nil
+		return Reach{Completes: e.Completes, Session: e.Session, Defines: e.Defines}, nil
 	}
 	s, err := c.connect(ctx)
 	if err != nil {
@@ -56,7 +58,7 @@ type visit struct {
 
 // effects follows the statement's own effects if via is nil, or else a program's.
 func (w *walk) effects(schema string, e *parser.Effects, via *program) error {
-	w.Completes, w.Session = w.Completes || e.Completes, w.Session || e.Session
+	w.Completes, w.Session, w.Defines = w.Completes || e.Completes, w.Session || e.Session, w.Defines || e.Defines
 	if e.Dynamic {
 		w.refuse(via, "runs SQL that it builds itself, which could write any table")
 	}
@@ -78,13 +80,36 @@ func (w *walk) effects(schema string, e *parser.Effects, via *program) error {
 	}
 	// A plain read does not wait for the list of views to be refreshed.
 	return errors.Join(
-		w.calls("PROCEDURE", schema, e.Procedures, false),
-		w.calls("FUNCTION", schema, e.Functions, false),
+		w.routines("PROCEDURE", schema, e.Procedures, via),
+		w.routines("FUNCTION", schema, e.Functions, via),
 		w.calls("FUNCTION", schema, e.BuiltIns, w.plan.Kind == parser.Read),
 		w.calls("VIEW", schema, e.Sources, w.plan.Kind == parser.Read))
 }
 
 func (w *walk) synced(name Name) bool { return w.ruleFor(w.on, w.on.fold(name)) != nil }
+
+// routines is calls for names that must be listed if they exist. A program runs
+// with its definer's rights, and so can call routines that the account cannot see.
+func (w *walk) routines(kind, schema string, names []Name, via *program) error {
+	for _, name := range names {
+		if via == nil {
+			break
+		}
+		name = w.on.fold(name.In(schema))
+		all, err := w.programsOf(w.ctx, w.on, name.Schema, false)
+		if err != nil {
+			return err
+		} else if all.find(kind, name.Table) != nil {
+			continue
+		}
+		if grant, err := w.missingGrant(w.ctx, w.on, "EXECUTE", name.Schema); err != nil {
+			return err
+		} else if grant != "" && w.Refusal == "" {
+			w.Refusal = fmt.Sprintf("%s calls %s, which may be a routine that the account cannot see; run %s", via, name.Table, grant)
+		}
+	}
+	return w.calls(kind, schema, names, false)
+}
 
 func (w *walk) calls(kind, schema string, names []Name, lenient bool) error {
 	for _, name := range names {
@@ -117,7 +142,7 @@ func (w *walk) enter(p *program, events parser.Events) error {
 	}
 	if e == hidden && !p.readOnly && (p.kind != "VIEW" || events != 0) && w.Refusal == "" {
 		w.Refusal = fmt.Sprintf("%s may write a synced table, and the account may not read its body; "+
-			"grant SHOW VIEW, TRIGGER or SHOW_ROUTINE (on MariaDB, SELECT on mysql.proc), or declare a routine READS SQL DATA", p)
+			"grant SHOW VIEW, TRIGGER or SHOW_ROUTINE (on MariaDB, SELECT on mysql.proc), or declare a routine READS SQL DATA if that is true", p)
 	}
 	for _, source := range e.Sources {
 		if events == 0 {

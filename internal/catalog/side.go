@@ -17,7 +17,8 @@ var sideSession = []string{
 	"SET NAMES utf8mb4",
 	"SET SESSION time_zone = '+00:00', autocommit = 1, completion_type = 'NO_CHAIN', sql_quote_show_create = 1, " +
 		"sql_mode = 'STRICT_ALL_TABLES,ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION', sql_safe_updates = 0, sql_big_selects = 1, " +
-		"sql_select_limit = 9223372036854775807, lock_wait_timeout = 3, innodb_lock_wait_timeout = 2",
+		"sql_select_limit = 9223372036854775807, lock_wait_timeout = 3, innodb_lock_wait_timeout = 2" +
+		"/*!50708 , max_execution_time = 0*/",
 	"SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ",
 }
 

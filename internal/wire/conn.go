@@ -32,9 +32,11 @@ type Client struct {
 	// Own marks connections that lockstep configured, with multiStatements on.
 	Own                             bool
 	FoundRows, Interpolates, Stacks bool
-	MaxPacket                       int
-	Location                        *time.Location
-	TimeTruncate                    time.Duration
+	// OwnClock is set if the DSN sets the session's timestamp.
+	OwnClock     bool
+	MaxPacket    int
+	Location     *time.Location
+	TimeTruncate time.Duration
 
 	// prepared counts the statements that the connections keep on the server.
 	prepared atomic.Int64
@@ -48,6 +50,9 @@ type Conn struct {
 	Script  Script
 	// Progressed is set once the server has completed a statement of a script.
 	Progressed bool
+	// Lost is the last error that rolled the transaction back, until it is cleared.
+	// Even a statement that is only prepared can meet a deadlock.
+	Lost error
 
 	prepared *simplelru.LRU[string, sqldriver.Stmt]
 	row      []sqldriver.Value
@@ -90,11 +95,18 @@ func (c *Conn) Run(ctx context.Context) error {
 			err = c.exec(ctx, steps[:n])
 		}
 		if err != nil {
-			return err
+			return c.note(err)
 		}
 		c.Progressed, steps = true, steps[n:]
 	}
 	return nil
+}
+
+func (c *Conn) note(err error) error {
+	if RolledBack(err) {
+		c.Lost = err
+	}
+	return err
 }
 
 // maxSharedPacket is far below any server's max_allowed_packet by default.

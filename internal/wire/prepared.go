@@ -20,9 +20,9 @@ func (c *Conn) Prepare(ctx context.Context, text string) (sqldriver.Stmt, error)
 	stmt, err := c.Inner.PrepareContext(ctx, text)
 	if ErrorNumber(err) == errTooManyPrepared && c.prepared.Len() > 0 {
 		c.prepared.Purge()
-		return c.Inner.PrepareContext(ctx, text)
+		stmt, err = c.Inner.PrepareContext(ctx, text)
 	}
-	return stmt, err
+	return stmt, c.note(err)
 }
 
 // withPrepared prepares a statement once for each connection, within bounds.
@@ -79,7 +79,7 @@ func QueryStmt(ctx context.Context, stmt sqldriver.Stmt, args []sqldriver.NamedV
 // statement. If not, the error says why.
 func (c *Conn) IsStatement(ctx context.Context, text string) (bool, error) {
 	err := c.Judge(ctx, text)
-	if number := ErrorNumber(err); err != nil && (number == 0 || number == ErrSyntax || number == errTooManyPrepared) {
+	if number := ErrorNumber(err); err != nil && (number == 0 || number == ErrSyntax || number == errTooManyPrepared || RolledBack(err)) {
 		return false, err
 	}
 	return true, nil

@@ -28,6 +28,8 @@ type Session struct {
 	AssignsAtOnce    bool
 	SafeUpdates      bool
 	ForeignKeyChecks bool
+	// LimitsReads is set under max_execution_time, which is not meant for writes.
+	LimitsReads bool
 	// OwnClock is set once the application has set the session's timestamp.
 	OwnClock  bool
 	MaxPacket int
@@ -44,7 +46,7 @@ var sessionQuery = func() string {
 	}
 	// MariaDB and MySQL name the isolation level differently, and each skips the other's comment.
 	return "SELECT " + strings.Join(list, ",") + ",@@autocommit+0,@@foreign_key_checks+0,@@max_allowed_packet,@@max_prepared_stmt_count," +
-		"CAST(CONCAT(''/*M!,@@tx_isolation*//*!50720 ,@@transaction_isolation*/) AS BINARY),@@sql_safe_updates+0 LIMIT 1"
+		"CAST(CONCAT(''/*M!,@@tx_isolation*//*!50720 ,@@transaction_isolation*/) AS BINARY),@@sql_safe_updates+0,0/*!50708 +@@max_execution_time*/ LIMIT 1"
 }()
 
 // Refresh reads the session's state from the server.
@@ -58,9 +60,9 @@ func (c *Conn) Refresh(ctx context.Context) error {
 			Chains: completion == "CHAIN", Releases: completion == "RELEASE",
 			Strict: strings.Contains(mode, "STRICT_"), KeepsZero: strings.Contains(mode, "NO_AUTO_VALUE_ON_ZERO"),
 			PadsChar:      strings.Contains(mode, "PAD_CHAR_TO_FULL_LENGTH"),
-			AssignsAtOnce: strings.Contains(mode, "SIMULTANEOUS_ASSIGNMENT"), SafeUpdates: Integer(row[11]) == 1,
+			AssignsAtOnce: strings.Contains(mode, "SIMULTANEOUS_ASSIGNMENT"), SafeUpdates: Integer(row[11]) == 1, LimitsReads: Integer(row[12]) > 0,
 			Autocommit: Integer(row[6]) == 1, ForeignKeyChecks: Integer(row[7]) == 1,
-			MaxPacket: int(Integer(row[8])), maxPrepared: int(Integer(row[9])), Isolation: Text(row[10]), OwnClock: before.OwnClock,
+			MaxPacket: int(Integer(row[8])), maxPrepared: int(Integer(row[9])), Isolation: Text(row[10]), OwnClock: before.OwnClock || c.Client.OwnClock,
 		}
 		if c.Client.MaxPacket > 0 {
 			c.Session.MaxPacket = min(c.Session.MaxPacket, c.Client.MaxPacket)
