@@ -2,6 +2,7 @@ package driver_test
 
 import (
 	"math"
+	"strings"
 	"testing"
 	"time"
 )
@@ -74,6 +75,7 @@ func TestInsert(t *testing.T) {
 		}, steps: []any{
 			"INSERT INTO msg VALUES (UUID(), 1), (UUID(), 2)", "INSERT INTO msg (v) VALUES (3), (4)", "INSERT INTO msg VALUES (DEFAULT, 5)",
 			"INSERT INTO msg (v) SELECT v FROM msg", "INSERT INTO msg (v) VALUES (1), (2) ON DUPLICATE KEY UPDATE v = 0", "REPLACE INTO msg (v) VALUES (1), (2)",
+			"INSERT INTO msg VALUES (UUID(), 0)" + strings.Repeat(", (UUID(), 0)", 600), "INSERT IGNORE INTO msg (v) SELECT v FROM msg",
 			"INSERT INTO log (v) VALUES (1), (2)", "INSERT INTO log VALUES ()",
 			"INSERT INTO shout VALUES ('a', RAND() * 9), ('b', 2)",
 		}},
@@ -105,6 +107,7 @@ func TestInsert(t *testing.T) {
 		}, steps: []any{
 			"INSERT IGNORE INTO tag VALUES (1,'new'),(2,'two'),(2,'dup'),(3,'old'),(4,'too long'),(60,'big')",
 			"INSERT IGNORE INTO tag VALUES (1,'again')",
+			"INSERT IGNORE INTO tag (id) VALUES (30)" + strings.Repeat(", (1), (31)", 50), "INSERT IGNORE INTO tag (id) VALUES (30)" + strings.Repeat(", (1)", 99),
 			"INSERT IGNORE INTO tag SELECT id + 2, NULL FROM tag",
 			"INSERT IGNORE INTO tag VALUES (1,'a'),(70,'b'),(9,'c') ON DUPLICATE KEY UPDATE id = 2",
 		}},

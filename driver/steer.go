@@ -66,7 +66,8 @@ func (c *conn) steer(r *request, reach catalog.Reach) (reply, error) {
 	if commits {
 		c.capturer.Unlocked()
 		c.staleTransaction = c.txn.explicit
-		c.lockedTables = plan.Kind == parser.LockTables && err == nil || c.lockedTables && (plan.Kind == parser.Define || plan.Kind == parser.Set)
+		// A LOCK TABLES that fails may have kept the old locks. Assuming so can only commit sooner.
+		c.lockedTables = plan.Kind == parser.LockTables && err == nil || c.lockedTables && (err != nil || plan.Kind != parser.UnlockTables)
 	}
 	if err == nil {
 		c.note(r.ctx, plan)
@@ -160,7 +161,7 @@ func (c *conn) commitImplicitly(r *request) error {
 		return nil
 	}
 	// A statement that the server rejects as it reads it commits nothing.
-	if r.stmt == nil && len(r.args) > 0 && r.plan.Kind != parser.Set {
+	if (r.stmt == nil && len(r.args) > 0 || r.executes && strings.Contains(strings.ToUpper(r.text), "USING")) && r.plan.Kind != parser.Set {
 		return capture.Refuse("%s with arguments would commit captured writes even if it fails; commit first", r.plan.Construct())
 	} else if r.stmt == nil {
 		if err := c.link.Judge(r.ctx, r.text); err != nil {

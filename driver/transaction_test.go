@@ -45,9 +45,13 @@ func TestTransactionsInSQL(t *testing.T) {
 			"BEGIN", add(4), "DROP TABLE u_absent", "ROLLBACK", "BEGIN", "DROP TABLE u_absent", add(5), "ROLLBACK",
 			"BEGIN", add(6), "LOCK TABLES step WRITE", add(7), add(7), "INSERT INTO u_log VALUES (1)", "ROLLBACK", "UNLOCK TABLES",
 			"SET autocommit = 0", "LOCK TABLES step WRITE", add(8), "UNLOCK TABLES", "ROLLBACK", add(9), "UNLOCK TABLES", "ROLLBACK",
+			"LOCK TABLES step WRITE", "LOCK TABLES step WRITE, step WRITE", add(10), "UNLOCK TABLES", "ROLLBACK",
 		}},
 		{name: "DDL that fails as it is read", schema: schema, steps: []any{
 			"BEGIN", add(1), "CREATE TABLE u_new (a VARCHAR(5) CHARACTER SET absent)", "ROLLBACK",
+		}},
+		{name: "a procedure's settings", schema: []string{createStep, "CREATE PROCEDURE chains() SET completion_type = 1"}, steps: []any{
+			"CALL chains()", "BEGIN", "COMMIT", add(1), "ROLLBACK AND NO CHAIN",
 		}},
 		{name: "a dump", steps: []any{
 			"CREATE TABLE book (id INT AUTO_INCREMENT PRIMARY KEY)", "SET sql_mode = 'ANSI_QUOTES'", "LOCK TABLES book WRITE",

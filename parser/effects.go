@@ -126,7 +126,7 @@ func (e *Effects) addEmbedded(p phrase) {
 			var plan Plan
 			p.from(i + 1).set(&plan)
 			e.Completes = e.Completes || !plan.Autocommit.Empty() || plan.AutocommitUnclear || rest.defines()
-			e.Session = e.Session || rest.setsCharset()
+			e.Session = e.Session || rest.setsTracked()
 		case p.startsDefinition(i):
 			var plan Plan
 			rest.define(&plan)
@@ -147,9 +147,13 @@ func (p phrase) startsDefinition(i int) bool {
 			p.is(i+1, "TRANSACTION", "TABLE", "TABLES", "INDEX", "LOCAL", "NO_WRITE_TO_BINLOG"))
 }
 
-func (p phrase) setsCharset() bool {
+// tracked holds parts of the names of the settings that capture depends on, and
+// that outlive a routine. A local variable may have any other name.
+var tracked = []string{"names", "charset", "character", "completion_type", "foreign_key_checks", "isolation", "safe_updates", "execution_time"}
+
+func (p phrase) setsTracked() bool {
 	for i := p.lo; i < p.hi; i++ {
-		if p.is(i, "NAMES", "CHARSET", "CHARACTER") || strings.Contains(p.label(i), "character_set_") {
+		if label := p.label(i); slices.ContainsFunc(tracked, func(part string) bool { return strings.Contains(label, part) }) {
 			return true
 		}
 	}

@@ -37,7 +37,7 @@ func (in *insertion) planKeys() error {
 			in.include(c)
 		}
 		in.keyCells[i] = slices.Index(in.columns, c)
-		in.findable = in.findable && c.Coercible() && !c.Generated && !triggered
+		in.findable = in.findable && in.coerces(c) && !c.Generated && !triggered
 	}
 	in.autoCell = slices.Index(in.columns, in.t.Auto)
 	in.holdsAll = !in.findable || len(in.Variables) > 0 || len(in.Plan.Effects.Functions) > 0 || in.Verb == parser.Replace
@@ -45,6 +45,12 @@ func (in *insertion) planKeys() error {
 		in.rowByRow = true
 	}
 	return nil
+}
+
+// coerces reports whether CAST gives a value as the column would store it.
+// MySQL casts a string parameter to the TIME 00:00:00, whatever it says.
+func (s *statement) coerces(c *catalog.Column) bool {
+	return c.Coercible() && (c.Kind != image.KindTime || s.inline || len(s.Args) == 0)
 }
 
 // include adds a column to the statement if it is not there, and returns its position.
@@ -121,8 +127,29 @@ func (in *insertion) holds(value cell, i int) bool {
 	return value.Volatile && (isKey || in.holdsAll) || value.Names && isKey
 }
 
+func (in *insertion) holdsAny(r row) bool {
+	for i, c := range in.columns {
+		if in.holds(in.cell(r.n, i, c), i) {
+			return true
+		}
+	}
+	return false
+}
+
+// maxHeldRows bounds the variables in use, since MariaDB slows down with the
+// square of their number, and a session never forgets one.
+const maxHeldRows = 256
+
+// chooseWindow leaves generated ids in one run, where they are consecutive.
+func (in *insertion) chooseWindow(rows []row) {
+	in.window = max(1, len(rows))
+	if len(rows) > maxHeldRows && slices.ContainsFunc(rows, in.holdsAny) && !slices.ContainsFunc(rows, func(r row) bool { return r.id == generatedID }) {
+		in.window = maxHeldRows
+	}
+}
+
 func (in *insertion) writeVariable(n, i int) {
-	in.sql.Write(variablePrefix + "c").Number(n).Write("_").Number(i)
+	in.sql.Write(variablePrefix + "c").Number(n % in.window).Write("_").Number(i)
 }
 
 func (in *insertion) writeCell(value cell) {
@@ -165,15 +192,7 @@ const rowNumber = variablePrefix + "n"
 // writeInsert writes a plain INSERT of the rows. If they are the whole
 // statement and need no change, that is the user's own text.
 func (in *insertion) writeInsert(rows []row, whole bool) {
-	holdsAny := func(r row) bool {
-		for i, c := range in.columns {
-			if in.holds(in.cell(r.n, i, c), i) {
-				return true
-			}
-		}
-		return false
-	}
-	if whole && in.selected == nil && !slices.ContainsFunc(rows, holdsAny) {
+	if whole && in.selected == nil && !slices.ContainsFunc(rows, in.holdsAny) {
 		in.text(in.body())
 		return
 	}

@@ -32,6 +32,8 @@ type insertion struct {
 	findable bool
 	// holdsAll keeps every volatile cell in a variable, for a row that may be sent twice.
 	holdsAll bool
+	// window is how many rows go to the server before their variables are used again.
+	window int
 
 	// firstID is the first id that was generated, and lastID what the server
 	// reports when there is none.
@@ -85,7 +87,7 @@ func (s *statement) insert() error {
 	if err != nil {
 		return err
 	}
-	switch {
+	switch in.chooseWindow(rows); {
 	case len(rows) == 0:
 	case s.Verb == parser.Replace:
 		err = in.replace(rows)
@@ -189,7 +191,7 @@ func (in *insertion) divide(rows []row, singly bool) []run {
 				size += len(literal) + 1
 			}
 		}
-		if i == len(rows) || singly || in.rowByRow || size > min(maxSelectedRun, in.conn.Session.MaxPacket/4) ||
+		if i == len(rows) || i%in.window == 0 || singly || in.rowByRow || size > min(maxSelectedRun, in.conn.Session.MaxPacket/4) ||
 			rows[i].id == reportedID || rows[i-1].id == reportedID || rows[i].id != rows[i-1].id && !mixes {
 			runs, start, size = append(runs, run{rows: rows[start:i]}), i, 0
 		}
@@ -276,12 +278,20 @@ const runsPerScript = 1000
 // add captures an INSERT with no ON DUPLICATE KEY UPDATE.
 func (in *insertion) add(rows []row) error {
 	// IGNORE counts the rows that it skips and does not say which they are.
-	runs := in.divide(rows, in.Ignore)
+	// A long list is first tried whole, if a ROLLBACK can take that back with no lock left over.
+	hopeful := len(rows) > maxInPacketLookup && in.Begin != "" && !in.triggers.Any
+	runs := in.divide(rows, in.Ignore && !hopeful)
 	if only := &runs[0]; len(runs) == 1 && !in.Ignore && !in.needsReply(only) && in.findable && len(rows) <= maxInPacketLookup && !isMixed(rows) {
 		return in.addAndFind(only)
 	}
-	for batch := range slices.Chunk(runs, runsPerScript) {
-		if err := in.send(batch, len(runs) == 1); err != nil {
+	for whole := len(runs) == 1; len(runs) > 0; {
+		n := 1
+		for n < min(len(runs), runsPerScript) && runs[n].rows[0].n%in.window != 0 {
+			n++
+		}
+		batch := runs[:n]
+		runs = runs[n:]
+		if err := in.send(batch, whole); err != nil {
 			return err
 		}
 		var inserted []row
@@ -290,7 +300,7 @@ func (in *insertion) add(rows []row) error {
 			added := r.rows[:min(int64(len(r.rows)), r.outcome.Affected)]
 			if len(added) < len(r.rows) && !in.Ignore {
 				return in.miscounted()
-			} else if !assignIDs(r, added) {
+			} else if len(added) > 0 && len(added) < len(r.rows) || !assignIDs(r, added) {
 				in.rowByRow = true
 				return errAgain
 			}
