@@ -181,7 +181,7 @@ func readPlugins(section yamlconf.Section) ([]string, error) {
 	case len(plugins) == 0 && len(registered) == 1:
 		return registered, nil
 	case len(plugins) == 0:
-		return nil, fmt.Errorf("no plugin is named; import one's package and set plugin (registered: [%s])", strings.Join(registered, ", "))
+		return nil, fmt.Errorf("no plugin is named; import one's package, and set plugin in the DSN or in the file that config names (registered: [%s])", strings.Join(registered, ", "))
 	}
 	for _, name := range plugins {
 		if !slices.Contains(registered, name) { // its section would otherwise be reported as an unknown key

@@ -42,8 +42,10 @@ func (c *Cache) Parse(text string, dialect Dialect) *Plan {
 	plan, known := plans.Get(key)
 	if !known {
 		key.text = strings.Clone(text) // it may be a small part of a large script
-		plan = Parse(key.text, dialect)
-		plans.Add(key, plan)
+		// A read with its values in the text seldom repeats, and is quick to plan.
+		if plan = Parse(key.text, dialect); plan.Kind != Read || len(plan.Params) > 0 {
+			plans.Add(key, plan)
+		}
 	}
 	return plan
 }

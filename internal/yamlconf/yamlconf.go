@@ -32,7 +32,7 @@ func Parse(origin string, text []byte) (Section, error) {
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			return section, section.expand(section.node)
 		} else if err != nil {
-			return Section{}, fmt.Errorf("%s: %w", origin, err)
+			return Section{}, syntaxError(origin, err)
 		}
 		root := document.Content[0]
 		if isNull(root) {
@@ -43,6 +43,13 @@ func Parse(origin string, text []byte) (Section, error) {
 		}
 		section.node = root
 	}
+}
+
+func syntaxError(origin string, err error) error {
+	if strings.Contains(err.Error(), "anchor") { // the message quotes the value
+		return fmt.Errorf("%s: a value starts with * and names no anchor; put it in quotes", origin)
+	}
+	return fmt.Errorf("%s: %w (indent with ordinary spaces, not tabs, and quote text that starts with a symbol)", origin, err)
 }
 
 var variable = regexp.MustCompile(`\$?\$\{[A-Za-z_][A-Za-z0-9_]*\}`)

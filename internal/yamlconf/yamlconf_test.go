@@ -46,6 +46,8 @@ func TestErrorsNameTheLineAndNeverTheValue(t *testing.T) {
 		"size: 1\nsecrit: hunter2":      `file line 2: unknown key "secrit"; the valid keys are [secret, size, timeout, url]`,
 		"size: hunter2":                 "file line 1: size: expected a number",
 		"secret: a\nsecret: hunter2":    "given twice",
+		"secret: *hunter2":              "put it in quotes",
+		"url:\n\t- hunter2":             "not tabs",
 		"secret: [hunter2]":             "expected a single value",
 		"size: 1\n---\nsecret: hunter2": "a second YAML document",
 	} {
