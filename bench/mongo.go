@@ -25,7 +25,8 @@ func openCollection(t *table) (store, error) {
 	if err != nil {
 		return nil, err
 	}
-	durable := &writeconcern.WriteConcern{W: writeconcern.WCMajority, Journal: new(true)}
+	// A standalone server answers w=majority before its journal is written.
+	durable := &writeconcern.WriteConcern{W: 1, Journal: new(true)}
 	client, err := mongodb.Connect(mongooptions.Client().SetWriteConcern(durable).ApplyURI(url))
 	if err != nil {
 		return nil, err

@@ -62,8 +62,16 @@ func (b *Batch) Net() []image.Change {
 	if len(b.Changes) == 1 && !movesKey(b.Changes[0]) {
 		return b.Changes
 	}
+	net, _ := b.netWithIDs()
+	return slices.DeleteFunc(net, cancelled)
+}
+
+func cancelled(c image.Change) bool { return c.Before == nil && c.After == nil }
+
+// netWithIDs keeps the changes that cancel out, so that both lists line up.
+func (b *Batch) netWithIDs() (net []image.Change, ids []string) {
 	type rowID struct{ schema, table, id string }
-	net := make([]image.Change, 0, len(b.Changes))
+	net, ids = make([]image.Change, 0, len(b.Changes)), make([]string, 0, len(b.Changes))
 	position := make(map[rowID]int, len(b.Changes))
 	add := func(c image.Change) {
 		id := rowID{c.Table.Schema, c.Table.Name, c.Table.ID(c.Row())}
@@ -72,7 +80,7 @@ func (b *Batch) Net() []image.Change {
 			return
 		}
 		position[id] = len(net)
-		net = append(net, c)
+		net, ids = append(net, c), append(ids, id.id)
 	}
 	for _, c := range b.Changes {
 		if movesKey(c) {
@@ -81,7 +89,7 @@ func (b *Batch) Net() []image.Change {
 		}
 		add(c)
 	}
-	return slices.DeleteFunc(net, func(c image.Change) bool { return c.Before == nil && c.After == nil })
+	return net, ids
 }
 
 func movesKey(c image.Change) bool {
@@ -101,12 +109,14 @@ type Write struct {
 // Writes returns the batch as a mirror needs it, whatever the cause: at most
 // one write for each id of a target, to be applied in any order.
 func (b *Batch) Writes() []Write {
-	net := b.Net()
-	writes := make([]Write, len(net))
+	net, ids := b.netWithIDs()
+	writes := make([]Write, 0, len(net))
 	oneTable := true
 	for i, c := range net {
-		writes[i] = Write{Table: c.Table, ID: c.Table.ID(c.Row()), Row: c.Row(), Delete: c.After == nil}
-		oneTable = oneTable && c.Table == net[0].Table
+		if !cancelled(c) {
+			writes = append(writes, Write{Table: c.Table, ID: ids[i], Row: c.Row(), Delete: c.After == nil})
+			oneTable = oneTable && c.Table == net[0].Table
+		}
 	}
 	if oneTable {
 		return writes
