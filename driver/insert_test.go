@@ -36,9 +36,17 @@ func TestInsert(t *testing.T) {
 			"INSERT INTO line (id) SELECT 1 ON DUPLICATE KEY UPDATE v = 9", "INSERT IGNORE INTO checked VALUES (5, 1), (NULL, 0)",
 			"INSERT IGNORE INTO line (id, v) VALUES (NULL, LAST_INSERT_ID()), (7, 0)",
 			"INSERT INTO line (id) VALUES (550), (1 + 1) ON DUPLICATE KEY UPDATE v = v",
+			"INSERT INTO line (id) VALUES (550), (1 + 1) ON DUPLICATE KEY UPDATE v = v",
 			onMySQL("INSERT INTO line () VALUES (), () AS new ON DUPLICATE KEY UPDATE v = new.v"),
 			"SET sql_mode = 'NO_AUTO_VALUE_ON_ZERO'", "INSERT INTO line (id) VALUES (560), (0)",
 			"INSERT INTO line (id) VALUES (1), (600) ON DUPLICATE KEY UPDATE id = LAST_INSERT_ID(id)",
+		}},
+		{name: "keys as parameters", schema: []string{
+			"CREATE TABLE lap (t TIME(3) PRIMARY KEY, v INT)", "INSERT INTO lap VALUES ('00:00:00', 0)",
+			"CREATE TABLE wide (k VARCHAR(8) CHARACTER SET utf16 PRIMARY KEY, v INT)",
+		}, steps: []any{
+			with("INSERT INTO lap VALUES (?, 1)", "00:00:01"), with("REPLACE INTO lap VALUES (?, 2)", "00:00:02"),
+			with("INSERT INTO wide VALUES (?, ?), (?, ?), (?, ?) ON DUPLICATE KEY UPDATE v = 0", "", "1.0", "bobby", 2, "7", 3),
 		}},
 		{name: "partitions and prefixes", schema: []string{
 			"CREATE TABLE part (a BIGINT, b BIGINT, PRIMARY KEY (a, b)) PARTITION BY KEY (a) PARTITIONS 2",

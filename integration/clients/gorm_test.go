@@ -70,8 +70,8 @@ func TestGORMWrites(t *testing.T) {
 		r.equal(raised.RowsAffected, 2)
 
 		r.expect(db.Clauses(clause.OnConflict{DoNothing: true}).Create(&Author{ID: 1, Name: "other"}).Error)
-		r.expect(db.Clauses(clause.OnConflict{UpdateAll: true}).Create(&[]Author{{ID: 9, Name: "new"}, {ID: 2, Name: "bobby"}}).Error,
-			"+authors[9 new 0 <nil>], authors[2] name:bob>bobby")
+		r.expectInAnyOrder(db.Clauses(clause.OnConflict{UpdateAll: true}).Create(&[]Author{{ID: 9, Name: "new"}, {ID: 2, Name: "bobby"}}).Error,
+			"+authors[9 new 0 <nil>]", "authors[2] name:bob>bobby")
 		byName := Author{Name: "c", Score: 7}
 		r.expect(db.Clauses(clause.OnConflict{DoUpdates: clause.AssignmentColumns([]string{"score"})}).Create(&byName).Error, "authors[3] score:0>7")
 		r.equal(byName.ID, 3)

@@ -149,7 +149,7 @@ func (r *rig) expectRollback(table string, write func() error) {
 
 func errOf[T any](_ T, err error) error { return err }
 
-// expectInAnyOrder checks one commit, for cascades have no order among themselves.
+// expectInAnyOrder checks one commit, for the rows of one statement have no promised order.
 func (r *rig) expectInAnyOrder(err error, changes ...string) {
 	r.t.Helper()
 	r.sink.mu.Lock()

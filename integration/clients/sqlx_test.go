@@ -19,8 +19,8 @@ func TestSQLX(t *testing.T) {
 
 		r.expect(errOf(db.NamedExec("INSERT INTO place (city) VALUES (:city)", []place{{City: "Oslo"}, {City: "L'Aquila"}, {City: "Łódź"}})),
 			"+place[1 Oslo], +place[2 L'Aquila], +place[3 Łódź]")
-		r.expect(errOf(db.NamedExec("INSERT INTO place (id, city) VALUES (:id, :city) ON DUPLICATE KEY UPDATE city = VALUES(city)", []place{{4, "Rome"}, {1, "Bergen"}})),
-			"+place[4 Rome], place[1] city:Oslo>Bergen")
+		r.expectInAnyOrder(errOf(db.NamedExec("INSERT INTO place (id, city) VALUES (:id, :city) ON DUPLICATE KEY UPDATE city = VALUES(city)", []place{{4, "Rome"}, {1, "Bergen"}})),
+			"+place[4 Rome]", "place[1] city:Oslo>Bergen")
 
 		rename, err := db.PrepareNamed("UPDATE place SET city = :city WHERE id = :id")
 		r.check(err)

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -23,7 +22,7 @@ func (s side) equals(other side) bool {
 // knownDifference names the documented way in which lockstep differs from the
 // plain driver here, or returns "". Each is counted, and none concerns the images.
 func (tr *trial) knownDifference(s step, before contents, ours, theirs side) string {
-	const notNull, duplicate, truncated, wrongValue, overflow, idConflict = 1048, 1062, 1292, 1525, 1690, 1869
+	const notNull, duplicate, truncated, wrongValue, overflow, idConflict, unconvertible = 1048, 1062, 1292, 1525, 1690, 1869, 3988
 	ourError, theirError := ours.serverError(), theirs.serverError()
 	inSelectList := func(number uint16) bool { return number == overflow || number == truncated }
 	switch selects := s.has("INSERT SELECT"); {
@@ -31,22 +30,28 @@ func (tr *trial) knownDifference(s step, before contents, ours, theirs side) str
 		return "an INSERT … SELECT with two faults reports the other one"
 	case selects && ourError == 0 && inSelectList(theirError):
 		return "an INSERT … SELECT does not fail on a row that its LIMIT drops"
-	case s.has("conversion from BIT"), s.has("conversion") && ourError != theirError:
+	case s.has("conversion from BIT or TIME"), s.has("conversion") && ourError != theirError:
 		return "an INSERT … SELECT between unlike types, such as BIT to text or TIME to DATE, converts by the printed value"
 	case tr.settings.wrapped && tr.settings.interpolateParams && slices.Contains(s.args, any(2.5)):
 		return "a wrapped connector that interpolates gets parameters, so a half rounds the other way"
 	case tr.server.isMariaDB() && s.numbers != nil && s.has("INSERT IGNORE") && slices.Contains(s.numbers.constraints, checkConstraint) &&
 		side{ours.rows.except(tr.schema.counter), ours.outcome}.equals(side{theirs.rows.except(tr.schema.counter), theirs.outcome}):
 		return "on MariaDB, what a trigger wrote for a row that IGNORE skips by a CHECK is rolled back"
-	case (ourError == wrongValue || ourError == truncated) && (before.hasZeroDateKey() || theirs.rows.hasZeroDateKey()):
-		return "a write to a row with a zero date in its key fails under NO_ZERO_DATE"
+	case (ourError == wrongValue || ourError == truncated) && (before.hasZeroTimestampKey() || theirs.rows.hasZeroTimestampKey()):
+		return "a write to a row with a zero TIMESTAMP in its key fails under NO_ZERO_DATE"
 	case (ourError == notNull || theirError == notNull && ourError != 0) && (selects || s.has("several rows")) && (s.has("lookup") || s.numbers.needsTimestamp()):
 		return "in a row that is sent alone, a NULL for a NOT NULL column fails otherwise if it is a subquery's or a TIMESTAMP's"
 	case tr.server.cascadesAboveInnoDB() && s.has("REPLACE") && tr.schema.isReferenced(s.numbers):
 		return "a REPLACE obeys foreign keys where MySQL 9.6 would update the row in place"
+	case tr.server.isMariaDB() && s.has("DELETE IGNORE", "LIMIT") && ourError+theirError == 0 && ours.affected < theirs.affected:
+		return "on MariaDB, a row that DELETE IGNORE skips counts towards LIMIT"
+	case theirError == unconvertible:
+		return "a parameter that the column's character set lacks is treated as a literal would be"
+	case s.has("LAST_INSERT_ID(id)", "several rows") && strings.Contains(s.sql, "LAST_INSERT_ID()"):
+		return "an upsert that both reads and sets LAST_INSERT_ID reads the ids of its own earlier rows"
 	case s.numbers == nil || s.numbers.auto == nil:
 		return ""
-	case theirError == idConflict, tr.server.isMariaDB() && s.has("REPLACE", "several rows") && theirError == duplicate && ourError == 0:
+	case theirError == idConflict, tr.server.isMariaDB() && s.has("several rows") && (s.has("REPLACE") || s.has("upsert")) && theirError == duplicate:
 		return "a row that is sent alone does not fail on the ids that the server had generated for earlier ones"
 	}
 	ours.rows, ours.outcome = ours.rows.renumbered(s.numbers, before, ours.outcome)
@@ -54,10 +59,13 @@ func (tr *trial) knownDifference(s step, before contents, ours, theirs side) str
 	if ours.equals(theirs) {
 		return "gaps in generated ids"
 	}
-	if s.has("INSERT IGNORE") && theirs.insertID != theirs.lastInsertID {
-		if theirs.insertID = ours.insertID; ours.equals(theirs) {
-			return "the LastInsertId of an INSERT IGNORE that stores no generated id and skips rows"
-		}
+	noneGenerated := theirs.insertID != theirs.lastInsertID
+	switch theirs.insertID = ours.insertID; {
+	case !noneGenerated || !ours.equals(theirs):
+	case s.has("INSERT IGNORE"):
+		return "the LastInsertId of an INSERT IGNORE that stores no generated id and skips rows"
+	case s.has("LAST_INSERT_ID(id)", "trigger"):
+		return "LastInsertId is the argument of LAST_INSERT_ID even where a trigger makes the server forget it"
 	}
 	return ""
 }
@@ -78,12 +86,12 @@ func (rows contents) except(t *table) contents {
 	return rows
 }
 
-var zeroDate = regexp.MustCompile(`'\d{4}-(00|\d\d-00|02-30)`)
-
-func (rows contents) hasZeroDateKey() bool {
-	for id := range rows {
-		if zeroDate.MatchString(id.key) {
-			return true
+func (rows contents) hasZeroTimestampKey() bool {
+	for id, r := range rows {
+		for i, c := range id.table.key {
+			if c.family == timestamp && strings.HasPrefix(r[i], "'0000") {
+				return true
+			}
 		}
 	}
 	return false

@@ -122,8 +122,8 @@ func (a *author) query(t *table, columns []*column) string {
 		case !c.auto && !c.unordered && a.chance(15):
 			a.uses("conversion")
 			from := pick(a.dice, source.writable()...)
-			if list[i] = "q." + from.name; from.family == bits {
-				a.uses("conversion from BIT")
+			if list[i] = "q." + from.name; from.family == bits || from.family == duration {
+				a.uses("conversion from BIT or TIME")
 			}
 		default:
 			list[i] = a.stored(c)
@@ -149,7 +149,7 @@ func (a *author) onDuplicate(t *table, inserted []*column, selects bool) string 
 	}
 	var assignments []string
 	for _, c := range a.assigned(t, 15) {
-		value := ""
+		var value string
 		switch {
 		case !slices.Contains(inserted, c) || a.chance(40):
 			value = a.newValue(t, c, own)

@@ -40,7 +40,7 @@ var knownRefusals = []struct {
 	features []string
 }{
 	{"rows that differ from run to run, and foreign keys cascade from them", []string{"RAND()"}},
-	{"rows that differ from run to run, and foreign keys cascade from them", []string{"upsert", "key change"}},
+	{"rows that differ from run to run, and foreign keys cascade from them", []string{"upsert"}},
 	{"differs from the rows found", []string{"trigger that sets the key"}},
 	{"that its own cascades change too", nil},
 	{"an expression for the AUTO_INCREMENT column beside LAST_INSERT_ID", []string{"LAST_INSERT_ID(id)"}},

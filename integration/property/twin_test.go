@@ -162,10 +162,12 @@ func (p *pair) play(episode []step) {
 
 func (p *pair) alter(ctx context.Context, s step) {
 	p.script = append(p.script, s.String())
-	if err := cmp.Or(p.ours.run(ctx, s).err, p.theirs.run(ctx, s).err); err != nil {
-		p.fail(p.rows, s, err)
+	// A strict session cannot rebuild a table that holds a zero date.
+	if got, want := p.ours.run(ctx, s), p.theirs.run(ctx, s); got.String() != want.String() {
+		p.fail(p.rows, s, fmt.Errorf("lockstep against the plain driver:\n  %v\n  %v", got, want))
+	} else if got.err == nil {
+		p.observer.altered[s.alters] = !p.observer.altered[s.alters]
 	}
-	p.observer.altered[s.alters] = !p.observer.altered[s.alters]
 }
 
 func (p *pair) step(ctx context.Context, s step) {

@@ -50,7 +50,7 @@ func (in *insertion) planKeys() error {
 // coerces reports whether CAST gives a value as the column would store it.
 // MySQL casts a string parameter to the TIME 00:00:00, whatever it says.
 func (s *statement) coerces(c *catalog.Column) bool {
-	return c.Coercible() && (c.Kind != image.KindTime || s.inline || len(s.Args) == 0)
+	return c.Coercible() && (c.Kind != image.KindTime || s.inline && s.Verb != parser.Update || len(s.Args) == 0)
 }
 
 // include adds a column to the statement if it is not there, and returns its position.
@@ -262,6 +262,10 @@ func (in *insertion) nullMeansBlank(value cell, c *catalog.Column) bool {
 // changing in value, or -1.
 func (in *insertion) numberedCell(rows []row) int {
 	plain := func(i int, c *catalog.Column) bool {
+		// Inside IF, MySQL garbles a parameter for a column in another character set.
+		if c.IsText() && !strings.HasPrefix(c.Charset, "utf8") && !in.inline && len(in.Args) > 0 {
+			return false
+		}
 		return c.Kind != image.KindBit && c.Kind != image.KindGeometry && c.Kind != image.KindJSON && !c.Generated &&
 			!slices.ContainsFunc(rows, func(r row) bool {
 				value := in.cell(r.n, i, c)

@@ -106,8 +106,11 @@ func (s *statement) insert() error {
 // statement: the first that it generated, or else that of the last row.
 func (in *insertion) insertID(rows []row) uint64 {
 	upserts := len(in.Assignments) > 0
-	if in.firstID != 0 || in.chosenID != 0 || in.SetsInsertID && !upserts || in.captured.Affected == 0 {
+	if in.firstID != 0 || in.chosenID != 0 || in.SetsInsertID && !upserts {
 		return cmp.Or(in.firstID, in.chosenID, in.lastID)
+	}
+	if in.captured.Affected == 0 {
+		return 0
 	}
 	switch last := rows[len(rows)-1]; {
 	case in.selected != nil && (upserts || in.triggers.Any): // the server clears the row before it looks

@@ -170,7 +170,7 @@ func (s *statement) canFollowKey(tg target) (bool, error) {
 						(read.Of.Table == "" || other.Column.Of.Table == "" || strings.EqualFold(read.Of.Table, other.Column.Of.Table))
 				})
 			})
-			if !c.Coercible() || readsEarlier || a.Value.Volatile || a.Value.Form == parser.Default {
+			if !s.coerces(c) || readsEarlier || a.Value.Volatile || a.Value.Form == parser.Default {
 				return false, err
 			}
 		}

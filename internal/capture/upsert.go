@@ -48,8 +48,8 @@ func (in *insertion) upsert(rows []row) error {
 		in.tally(r, inserted, in.Returning.Empty() && (in.t.Auto != nil || in.SetsInsertID))
 		if in.SetsInsertID && len(collisions) > 0 {
 			in.chosenID = r.outcome.InsertID
-		} else if len(runs) > 1 && len(r.rows) == 1 && len(collisions) == 1 && r.outcome.InsertID == 0 && in.t.Auto != nil {
-			// Alone, a row that stays as it was reports no id. As the last of several, it does.
+		} else if len(runs) > 1 && len(r.rows) == 1 && len(collisions) == 1 && r.outcome.InsertID == 0 && in.t.Auto != nil && len(in.captured.Changes) > 0 {
+			// Alone, a row that stays as it was reports no id. After one that changed, it does.
 			in.lastID = wire.Integer(collisions[0].expected[in.t.Auto.Slot])
 		}
 
