@@ -75,10 +75,17 @@ func (r *Reader) gatherRecord(line []byte) error {
 	s.record, s.lineStarts = s.record[:0], s.lineStarts[:0]
 	for quotes := 0; ; {
 		s.lineStarts = append(s.lineStarts, len(s.record))
-		s.record = append(append(s.record, line...), '\n')
+		text, endsInCR := bytes.CutSuffix(line, []byte("\r"))
 		if quotes += bytes.Count(line, []byte(`"`)); quotes%2 == 0 {
+			s.record = append(append(s.record, text...), '\n')
 			return nil
 		}
+		s.record = append(s.record, line...)
+		if endsInCR && !r.crlf {
+			// Where lines end in LF, a quoted CR is data. The parser drops one.
+			s.record = append(s.record, '\r')
+		}
+		s.record = append(s.record, '\n')
 		var err error
 		if line, err = r.readLine(); errors.Is(err, io.EOF) {
 			return nil

@@ -169,7 +169,7 @@ func (r *Reader) split(line []byte) error {
 	case bytes.Equal(bytes.TrimPrefix(text, []byte("\ufeff")), r.headerText):
 		return r.errorAt(r.lines, wholeLine, errors.New("the header line appears again; were two files joined?"))
 	case r.csv != nil:
-		return r.splitCSV(text)
+		return r.splitCSV(line)
 	case endsInCR && r.fromClient: // The client does not escape a CR.
 		return r.splitEscaped(line)
 	case endsInCR && !r.crlf:
