@@ -21,6 +21,8 @@ var (
 
 	sqlToken        = regexp.MustCompile(`(?s)'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|` + "`[^`]*`" + `|/\*.*?\*/|(?:--\s|#).*|;`)
 	transactionalRE = regexp.MustCompile(`(?i)^[\s(]*(` + transactional + `)\b`)
+	// MariaDB's SET STATEMENT … FOR can lead any statement.
+	committingSet = regexp.MustCompile(`(?is)^\s*SET\s+(PASSWORD|DEFAULT\s+ROLE|STATEMENT)\b|^\s*SET\b(.*(?:[\s,.]|@@))?autocommit\s*:?=`)
 )
 
 const transactional = `SELECT|INSERT|UPDATE|DELETE|REPLACE|WITH|SET|DO|CALL|(CREATE|DROP)\s+TEMPORARY`
@@ -66,6 +68,9 @@ func appendCommands(commands []Command, sql string, line int) ([]Command, error)
 			if !transactionalRE.MatchString(code.String()) {
 				return nil, errors.New("a command runs inside the load's transaction, so it must start with SELECT, INSERT, UPDATE, DELETE, " +
 					"REPLACE, WITH, SET, DO, CALL, CREATE TEMPORARY or DROP TEMPORARY; use DELETE for TRUNCATE, and run other DDL separately")
+			}
+			if committingSet.MatchString(code.String()) {
+				return nil, errors.New("a command runs inside the load's transaction, which this SET could commit; run it separately")
 			}
 			commands = append(commands, Command{SQL: strings.TrimSpace(sql[start:token[0]]), Line: line})
 		}
