@@ -82,7 +82,12 @@ func (c *loadCommand) connect() (*sql.DB, error) {
 		return nil, err
 	}
 	if config, err := mysql.ParseDSN(dsn); err == nil && config.Params["plugin"]+config.Params["config"]+config.Params["tables"] == "" {
-		return sql.Open("mysql", dsn)
+		config.DBName = "" // each file names its own, which may be yet to create
+		connector, err := mysql.NewConnector(config)
+		if err != nil {
+			return nil, err
+		}
+		return sql.OpenDB(connector), nil
 	}
 	db, _, err := c.open()
 	return db, err

@@ -40,6 +40,7 @@ func TestLoad(t *testing.T) {
 		{plain, []string{"load", "-s", ",", first, filepath.Join(dir, "absent")}, exitError, "no such file"},
 		{plain, []string{"load", "-s", ",", "--dry-run", first}, exitOK, "-- after_command, line 1\nDO 1;"},
 		{synced, []string{"load", "-s", "comma", first}, exitOK, "2 inserted, 0 updated, 0 unchanged"},
+		{strings.Replace(plain, database.Name, database.Name+"_absent", 1), []string{"load", "-s", ",", first}, exitOK, "2 unchanged"},
 		{plain, []string{"load", "-s", ",", "--json", first}, exitOK, `"unchanged":2`},
 		{plain, []string{"load", "-s", ",", bad, large}, exitError, bad + ": line 3, column 2 (units)"},
 		{synced, []string{"load", "-s", ",", large}, exitError, "--commit-every"},
