@@ -58,9 +58,9 @@ func shapeOf(t reflect.Type) *shape {
 
 func (s *shape) walk(t reflect.Type) {
 	fmt.Fprintf(&s.text, "%s ", t.Kind())
-	if pointer := reflect.PointerTo(t); s.seen[t] ||
-		pointer.Implements(reflect.TypeFor[json.Unmarshaler]()) || pointer.Implements(reflect.TypeFor[encoding.TextUnmarshaler]()) {
+	if s.seen[t] || encodesItself(t) {
 		fmt.Fprintf(&s.text, "%s ", t)
+		s.checkMethods(t)
 		return
 	}
 	s.seen[t] = true
@@ -85,6 +85,33 @@ func (s *shape) walk(t reflect.Type) {
 	default:
 	}
 	s.text.WriteString("; ")
+}
+
+func has[Interface any](t reflect.Type) bool {
+	return reflect.PointerTo(t).Implements(reflect.TypeFor[Interface]())
+}
+
+func encodesItself(t reflect.Type) bool {
+	return has[json.Marshaler](t) || has[encoding.TextMarshaler](t)
+}
+
+// checkMethods finds an encoding that is not meant to be read back, or that
+// speaks for only one of a struct's fields.
+func (s *shape) checkMethods(t reflect.Type) {
+	if !encodesItself(t) {
+		return
+	}
+	if !has[json.Unmarshaler](t) && !has[encoding.TextUnmarshaler](t) {
+		s.lose(fmt.Sprintf("a %s, which can marshal itself and not unmarshal", t))
+	}
+	if t.Kind() != reflect.Struct || t.NumField() == 1 {
+		return
+	}
+	for field := range t.Fields() {
+		if field.Anonymous && (encodesItself(field.Type) || field.Type.Kind() == reflect.Pointer && encodesItself(field.Type.Elem())) {
+			s.lose(fmt.Sprintf("the fields of %s beside the embedded %s", t, field.Name))
+		}
+	}
 }
 
 func (s *shape) lose(part string) {
