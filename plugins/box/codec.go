@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"reflect"
+	"strings"
 	"time"
 
 	"github.com/vmihailenco/msgpack/v5"
@@ -159,15 +160,38 @@ func fromValue(v reflect.Value, stored value) bool {
 // Go cannot hash.
 func fromCollection(v reflect.Value, packed string) (ok bool) {
 	defer func() { ok = recover() == nil && ok }()
-	if zero := reflect.Zero(v.Type().Elem()); v.Kind() == reflect.Slice && (zero.CanInt() || zero.CanUint()) {
-		var elements tuple // the library would wrap an integer that overflows
-		ok = msgpack.Unmarshal([]byte(packed), &elements) == nil
-		v.Set(reflect.MakeSlice(v.Type(), len(elements), len(elements)))
-		for i, element := range elements {
-			ok = ok && fromValue(v.Index(i), element)
-		}
-		return ok
-	}
 	v.SetZero()
-	return msgpack.Unmarshal([]byte(packed), v.Addr().Interface()) == nil
+	return msgpack.Unmarshal([]byte(packed), v.Addr().Interface()) == nil && integersFit(v.Type(), value{kind: kindOther, text: packed})
+}
+
+// integersFit looks through a collection that the library has decoded, since it
+// wraps an integer that overflows.
+func integersFit(t reflect.Type, stored value) bool {
+	switch zero := reflect.Zero(t); {
+	case t.Kind() == reflect.Pointer:
+		return stored.kind == kindNull || integersFit(t.Elem(), stored)
+	case zero.CanInt() || zero.CanUint():
+		// Text or an extension is the type's own encoding.
+		return stored.isText() || stored.kind == kindOther || fromValue(reflect.New(t).Elem(), stored)
+	case stored.kind != kindOther:
+		return true
+	}
+	d := msgpack.NewDecoder(strings.NewReader(stored.text))
+	var length int
+	var parts []reflect.Type
+	switch t.Kind() {
+	case reflect.Slice, reflect.Array:
+		length, _ = d.DecodeArrayLen() // zero for a type's own encoding
+		parts = []reflect.Type{t.Elem()}
+	case reflect.Map:
+		length, _ = d.DecodeMapLen()
+		parts = []reflect.Type{t.Key(), t.Elem()}
+	default:
+	}
+	for i := range length * len(parts) {
+		if element, err := decodeValue(d); err != nil || !integersFit(parts[i%len(parts)], element) {
+			return false
+		}
+	}
+	return true
 }
