@@ -88,10 +88,16 @@ func BenchmarkRecords(b *testing.B) {
 	})
 	compare(b, "Select100Rows", func() error { return errorOf(space.By("city_age").Limit(100).Select(ctx, "Oslo")) },
 		func() error { return read(conn.Do(byID.Index(2).Limit(100).Key(tarantool.StringKey{S: "Oslo"}))) })
-	compare(b, "Update", func() error { return record.Inc("balance").Set("nick", "n").Update(ctx) },
+	compare(b, "Update", func() error { return record.Inc("flags").Set("nick", "n").Update(ctx) },
 		func() error {
-			return read(conn.Do(update.Operations(tarantool.NewOperations().Add(4, 1).Assign(6, "n"))))
+			return read(conn.Do(update.Operations(tarantool.NewOperations().Add(5, 1).Assign(6, "n"))))
 		})
+	compare(b, "UpdateInt64", func() error { return record.Inc("balance").Update(ctx) },
+		func() error { return read(conn.Do(update.Operations(tarantool.NewOperations().Add(4, 1)))) })
+	shard0.eval(b, `function checked(id, key) return box.atomic(function()
+		local tuple = box.space[id]:update(key, {{'+', 4, 0}}) assert(tuple[4] <= 255) return tuple end) end`)
+	compare(b, "UpdateUint8BesideCheck", func() error { return record.Add("age", 0).Update(ctx) },
+		func() error { return read(conn.Do(tarantool.NewCallRequest("checked").Args([]any{id, 1000}))) })
 	compare(b, "UpdateUint8", func() error { return record.Add("age", 0).Update(ctx) },
 		func() error { return read(conn.Do(update.Operations(tarantool.NewOperations().Add(3, 0)))) })
 	shard0.eval(b, `function twice(id, key) return box.atomic(function()

@@ -122,21 +122,27 @@ func TestFailover(t *testing.T) {
 func TestUnansweredWriteIsNotRepeated(t *testing.T) {
 	config := oneShard(t)
 	config.Shards, config.Address = []box.Shard{{Masters: []string{shard0.address, "tcp://" + shard0.address}}}, ""
+	var name, stored string
+	// The answer to any request that changes the stored tuple is lost.
 	config.Wrap = func(_ box.Instance, next tarantool.Doer) tarantool.Doer {
 		return doerFunc(func(request tarantool.Request) tarantool.Future {
 			future := next.Do(request)
-			if _, isUpdate := request.(tarantool.UpdateRequest); isUpdate {
-				<-future.WaitChan()
+			<-future.WaitChan()
+			if stored != "" && stored != shard0.tuples(t, name) {
+				stored = shard0.tuples(t, name)
 				return tarantool.NewFutureWithErr(request, tarantool.ClientError{Code: tarantool.CodeIoError})
 			}
 			return future
 		})
 	}
-	space, _ := accounts(t, config, shard0)
-	err := must(space.Insert(t.Context(), account{ID: 1})).Inc("balance").Update(t.Context())
-	outage, ok := errors.AsType[*box.UnavailableError](err)
-	equal(t, ok && outage.MaybeApplied, true)
-	equal(t, must(space.Get(t.Context(), 1)).Value().Balance, 1)
+	space, name := accounts(t, config, shard0)
+	must(space.Insert(t.Context(), account{ID: 1}))
+	stored = shard0.tuples(t, name)
+	for _, field := range []string{"flags", "balance"} { // a plain update, and a call of the function
+		outage, ok := errors.AsType[*box.UnavailableError](must(space.Get(t.Context(), 1)).Inc(field).Update(t.Context()))
+		equal(t, ok && outage.MaybeApplied, true)
+	}
+	equal(t, must(space.Get(t.Context(), 1)).Value(), account{ID: 1, City: "Oslo", Balance: 1, Flags: 1})
 }
 
 func TestStalledServer(t *testing.T) {

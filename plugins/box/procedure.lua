@@ -1,7 +1,8 @@
 -- The server's half of package box. It runs with its caller's rights.
 --
 -- Tuples, keys and update operations arrive as strings of MessagePack, because
--- Lua would turn bytes into text and whole floats into integers.
+-- Lua would turn bytes into text and whole floats into integers. An update that
+-- has neither arrives as tables.
 local digest, ffi, fiber = require('digest'), require('ffi'), require('fiber')
 
 -- FORMAT is the version of what the sync plugin stores. It is kept as the
@@ -310,7 +311,7 @@ local function update(space, key, fills, rounds, bounds)
         if tuple[fills[i]] == nil then tuple = space:update(key, raw(fills[i + 1])) end
     end
     for _, operations in ipairs(rounds) do
-        tuple = space:update(key, raw(operations))
+        tuple = space:update(key, type(operations) == 'string' and raw(operations) or operations)
         if tuple == nil then return {} end
     end
     for i = 1, #bounds, 4 do
@@ -324,7 +325,8 @@ local function update(space, key, fills, rounds, bounds)
 end
 
 function actions.update(id, key, fills, rounds, bounds)
-    return box.atomic(update, box.space[id] or stop('stale'), box.tuple.new(raw(key)), fills, rounds, bounds)
+    if type(key) == 'string' then key = box.tuple.new(raw(key)) end
+    return box.atomic(update, box.space[id] or stop('stale'), key, fills, rounds, bounds)
 end
 
 return function(action, ...)

@@ -307,6 +307,27 @@ func TestAdditionFromAStaleRecordStaysWithinTheGoType(t *testing.T) {
 	}
 }
 
+func TestCheckedUpdateKeepsItsValues(t *testing.T) {
+	type item struct {
+		Digest []byte
+		Hits   int
+		Text   string
+		Wide   uint64
+		Ratio  float64 `box:",type=double"`
+		Data   []byte
+		Tags   map[string]string
+	}
+	ctx, config := t.Context(), oneShard(t)
+	space := create(t, &box.Description[item]{}, shard0).On(newCluster(t, config))
+	want := item{[]byte{0xff}, 4, "\xff\x00']]", 1<<53 + 1, 2, []byte{0}, map[string]string{}}
+	record := must(space.Insert(ctx, item{Digest: want.Digest, Tags: map[string]string{"a": "b"}}))
+	check(t, record.Inc("hits").Set("text", want.Text).Set("wide", want.Wide).Update(ctx))
+	check(t, record.Inc("hits").Set("ratio", want.Ratio).Update(ctx))
+	check(t, record.Inc("hits").Set("data", want.Data).Update(ctx))
+	check(t, record.Inc("hits").Set("tags", want.Tags).Update(ctx))
+	equal(t, record.Value(), want)
+}
+
 func TestWrongShapes(t *testing.T) {
 	type loose struct {
 		ID    int

@@ -3,6 +3,7 @@ package box
 import (
 	"context"
 	"math"
+	"slices"
 
 	"github.com/tarantool/go-tarantool/v3"
 	"github.com/vmihailenco/msgpack/v5"
@@ -27,15 +28,28 @@ func (r *Record[T]) update(ctx context.Context) error {
 		if len(rounds) == 1 && len(bounds) == 0 && !r.sparse {
 			return conn.do(ctx, tarantool.NewUpdateRequest(b.id).Index(0).Key(key).Operations(rounds[0].request()), answer)
 		}
-		fills, packed := []any{}, make([]string, len(rounds))
+		fills, packed := []any{}, make([]any, len(rounds))
 		if r.sparse {
 			fills = r.family.space.model.fills()
 		}
 		for i, round := range rounds {
-			packed[i] = string(pack(round))
+			packed[i] = forLua(round, !slices.ContainsFunc(round, func(o operation) bool { return o.operand.changesInLua() }))
 		}
-		return conn.call(ctx, answer, "update", b.id, string(pack(key)), fills, packed, bounds)
+		return conn.call(ctx, answer, "update", b.id, forLua(key, !slices.ContainsFunc(key, value.changesInLua)), fills, packed, bounds)
 	})
+}
+
+// forLua returns content as it is if Lua would keep it intact, which is faster,
+// and otherwise as a string of MessagePack.
+func forLua(content msgpack.CustomEncoder, intact bool) any {
+	if intact {
+		return content
+	}
+	return string(pack(content))
+}
+
+func (v value) changesInLua() bool {
+	return v.kind == kindFloat || v.kind == kindBytes || v.kind == kindOther
 }
 
 // round is operations on distinct fields, which is all that Tarantool 2.6 takes
