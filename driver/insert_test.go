@@ -48,6 +48,9 @@ func TestInsert(t *testing.T) {
 			with("INSERT INTO lap VALUES (?, 1)", "00:00:01"), with("REPLACE INTO lap VALUES (?, 2)", "00:00:02"),
 			with("INSERT INTO wide VALUES (?, ?), (?, ?), (?, ?) ON DUPLICATE KEY UPDATE v = 0", "", "1.0", "bobby", 2, "7", 3),
 		}},
+		{name: "ignored error in a trigger", random: true, schema: []string{
+			"CREATE TABLE low (k VARCHAR(8) PRIMARY KEY)", "CREATE TRIGGER l BEFORE INSERT ON low FOR EACH ROW SET NEW.k = LOWER(NEW.k)",
+		}, steps: []any{"INSERT IGNORE INTO low VALUES (''), ('A'), (NULL)"}},
 		{name: "partitions and prefixes", schema: []string{
 			"CREATE TABLE part (a BIGINT, b BIGINT, PRIMARY KEY (a, b)) PARTITION BY KEY (a) PARTITIONS 2",
 			"CREATE TABLE stem (word VARCHAR(9), PRIMARY KEY (word(2)))", "INSERT INTO stem VALUES ('bob')",

@@ -161,7 +161,7 @@ func names(qualifier string, columns []*column) string {
 }
 
 func (d designer) design(t *table, earlier []*table) {
-	parents := slices.DeleteFunc(slices.Clone(earlier), func(p *table) bool { return p.partitioned || p.prefixKey() })
+	parents := slices.DeleteFunc(slices.Clone(earlier), func(p *table) bool { return !p.canBeParent() })
 	d.designKey(t, parents)
 	t.n = t.add(&column{name: "n", columnType: intType, attributes: d.maybe(50, "DEFAULT 2")})
 	t.s = t.add(&column{name: "s", columnType: wordType})
@@ -192,7 +192,12 @@ func (d designer) design(t *table, earlier []*table) {
 	t.add(spare)
 }
 
-func (t *table) prefixKey() bool { return strings.Contains(t.constraints[0], "(2)") }
+// canBeParent leaves out indexed virtual columns too: a cascade from such a table
+// can crash MySQL 8.4.2, with any driver.
+func (t *table) canBeParent() bool {
+	indexesVirtual := slices.Contains(t.constraints, "UNIQUE KEY by_g (g)") && strings.HasSuffix(t.columns[t.position("g")].attributes, "VIRTUAL")
+	return !t.partitioned && !indexesVirtual && !strings.Contains(t.constraints[0], "(2)")
+}
 
 func (d designer) designKey(t *table, parents []*table) {
 	kind, part := "PRIMARY KEY", ""
@@ -290,7 +295,7 @@ func (d designer) designUniques(t *table, ordered []*column) {
 }
 
 func (d designer) designReferences(t *table, parents []*table) {
-	if d.chance(10) && !t.prefixKey() {
+	if d.chance(10) && t.canBeParent() {
 		parents = []*table{t}
 	}
 	for i := 0; i < 2 && len(parents) > 0 && d.chance(55-35*i); i++ {

@@ -300,6 +300,9 @@ func (in *insertion) add(rows []row) error {
 		var inserted []row
 		for i := range batch {
 			r := &batch[i]
+			if r.outcome.Affected < 0 {
+				return in.miscounted()
+			}
 			added := r.rows[:min(int64(len(r.rows)), r.outcome.Affected)]
 			if len(added) < len(r.rows) && !in.Ignore {
 				return in.miscounted()
@@ -324,7 +327,8 @@ func (in *insertion) send(runs []run, whole bool) error {
 				in.restoreInsertID()
 			}
 			in.writeInsert(runs[i].rows, whole)
-			in.endWrite(&runs[i].outcome, in.needsReply(&runs[i]))
+			// ROW_COUNT() is -1 once IGNORE has passed over an error in a trigger.
+			in.endWrite(&runs[i].outcome, in.needsReply(&runs[i]) || in.Ignore && in.triggers.Any)
 			in.queueOrigin(&runs[i])
 		}
 		if err := in.flush(); !in.skips(err) {
