@@ -45,8 +45,11 @@ func (tr *trial) knownDifference(s step, before contents, ours, theirs side) str
 		return "a REPLACE obeys foreign keys where MySQL 9.6 would update the row in place"
 	case tr.server.isMariaDB() && s.has("DELETE IGNORE", "LIMIT") && ourError+theirError == 0 && ours.affected < theirs.affected:
 		return "on MariaDB, a row that DELETE IGNORE skips counts towards LIMIT"
-	case s.has("INSERT IGNORE", "trigger that sets the key") && ourError+theirError == 0 && theirs.affected == 0 && len(ours.rows.differences(theirs.rows)) == 0:
+	case s.has("INSERT IGNORE") && s.numbers != nil && slices.Contains(s.numbers.triggers, keyTrigger) &&
+		ourError+theirError == 0 && theirs.affected == 0 && len(ours.rows.differences(theirs.rows)) == 0:
 		return "RowsAffected counts the rows that were stored even after IGNORE passes over an error in a trigger"
+	case !tr.server.isMariaDB() && s.has("UPDATE", "trigger") && (ourError == notNull) != (theirError == notNull):
+		return "MySQL can fail an UPDATE for a NULL that an earlier statement left in a table with triggers"
 	case theirError == unconvertible:
 		return "a parameter that the column's character set lacks is treated as a literal would be"
 	case s.has("LAST_INSERT_ID(id)", "several rows") && strings.Contains(s.sql, "LAST_INSERT_ID()"):
