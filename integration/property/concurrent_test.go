@@ -53,6 +53,7 @@ func TestConcurrent(t *testing.T) {
 // contend runs a step, which may fail only as the server or a known refusal says.
 func (tr *trial) contend(t *testing.T, s *session, st step) error {
 	o := s.run(t.Context(), st)
+	st.features = append(st.features, "other writers")
 	if st.writes && o.affected > 0 {
 		tr.changedRows(st)
 	}

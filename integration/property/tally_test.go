@@ -42,6 +42,7 @@ var knownRefusals = []struct {
 	{"rows that differ from run to run, and foreign keys cascade from them", []string{"RAND()"}},
 	{"rows that differ from run to run, and foreign keys cascade from them", []string{"upsert"}},
 	{"differs from the rows found", []string{"trigger that sets the key"}},
+	{"rows that differ from run to run, and foreign keys cascade from them", []string{"other writers"}},
 	{"that its own cascades change too", nil},
 	{"an expression for the AUTO_INCREMENT column beside LAST_INSERT_ID", []string{"LAST_INSERT_ID(id)"}},
 	{"a TIMESTAMP that is ambiguous in the session's time zone", []string{"INSERT SELECT"}},
