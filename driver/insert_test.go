@@ -155,6 +155,13 @@ func TestInsert(t *testing.T) {
 		{name: "upsert meets its own row", schema: []string{"CREATE TABLE word (id INT AUTO_INCREMENT PRIMARY KEY, body TEXT, UNIQUE (body(9)))"}, steps: []any{
 			"INSERT INTO word (body) VALUES ('a'), ('A') ON DUPLICATE KEY UPDATE body = VALUES(body)",
 		}, random: true},
+		{name: "upsert on a prefix key", only: "MySQL", schema: []string{
+			"CREATE TABLE word (k VARCHAR(8), n INT DEFAULT 2, s VARCHAR(8), at TIMESTAMP(3) NULL, d DOUBLE, PRIMARY KEY (k(2)))",
+			"INSERT INTO word VALUES ('', 8, 'É', '2024-01-01', NULL), ('Bob', 1, 'a', NULL, 0)",
+		}, steps: []any{
+			"INSERT word (k, at, d) VALUES ('bobby', '2024-01-02', 0), ('', '2024-01-01', 1) AS new ON DUPLICATE KEY UPDATE word.k = REVERSE(word.k), word.d = new.d",
+			"UPDATE word SET k = REVERSE(k) WHERE k = 'bob' LIMIT 1",
+		}},
 		{name: "upsert with ids", schema: lines, steps: []any{
 			"INSERT INTO line (tag) VALUES ('a'),('b') ON DUPLICATE KEY UPDATE v = v + 1",
 			"INSERT INTO line (id, v) VALUES (1,6) ON DUPLICATE KEY UPDATE v = VALUES(v), id = LAST_INSERT_ID(line.id)",

@@ -31,6 +31,8 @@ type Insertion struct {
 type SelectItem struct {
 	Expr
 	Aliased bool
+	// IsColumn marks a column that stands alone.
+	IsColumn bool
 }
 
 func (p phrase) insert(w *Write, params []Param) bool {
@@ -169,7 +171,8 @@ func (p phrase) selectList(params []Param) []SelectItem {
 			value.hi--
 		}
 		e := value.expr()
-		if list = append(list, SelectItem{e, value.hi < item.hi}); e.Form == Placeholder && params != nil {
+		_, end := item.column(item.lo)
+		if list = append(list, SelectItem{e, value.hi < item.hi, e.Names && end == item.hi}); e.Form == Placeholder && params != nil {
 			params[e.Param].Stored, params[e.Param].Cell = true, len(list)
 		}
 	}

@@ -109,6 +109,7 @@ type statement struct {
 	missedColumn    bool
 	rowByRow        bool
 	becomesJoin     bool
+	cascadeTries    int
 	parents         []*entry
 
 	attempt
@@ -133,7 +134,7 @@ type attempt struct {
 
 const (
 	savepoint   = "lockstep_statement"
-	maxAttempts = 6
+	maxAttempts = 8
 
 	errNoColumn  = 1054
 	errNotLocked = 1100

@@ -216,16 +216,19 @@ func (s *statement) readDependentsOfUpdates() (*ledger, error) {
 	return l, s.readDependents(l, s.parents, false)
 }
 
+const maxCascadeTries = 3
+
 // followUpdates captures what foreign keys did after the attempt's updates.
 func (s *statement) followUpdates(l *ledger) error {
 	cascading, covered, err := s.cascadingUpdates(l)
 	switch {
 	case err != nil:
 		return err
-	case !covered && l != nil:
+	// Another writer can change the rows between two attempts, but seldom twice.
+	case !covered && s.cascadeTries == maxCascadeTries:
 		return Refuse("it changes referenced keys of rows that differ from run to run, and foreign keys cascade from them; choose the rows by key")
 	case !covered:
-		s.parents = cascading
+		s.parents, s.cascadeTries = cascading, s.cascadeTries+1
 		return errAgain
 	case l == nil:
 		return nil

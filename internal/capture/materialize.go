@@ -28,7 +28,7 @@ func (in *insertion) materialize() error {
 	writeQuery := func(list func(i int) string) {
 		in.sql.Write("WITH _lockstep(")
 		for i := range width {
-			in.sql.Separate(i).Write("c").Number(i)
+			in.sql.Separate(i).Write(selectedName(i))
 		}
 		in.sql.Write(") AS (")
 		in.edited(in.Query, edits)
@@ -38,7 +38,6 @@ func (in *insertion) materialize() error {
 		}
 		in.sql.Write(" FROM _lockstep")
 	}
-	name := func(i int) string { return "c" + strconv.Itoa(i) }
 
 	// The server's checks on the statement as a whole come first.
 	if err := in.conn.Judge(in.ctx, in.Plan.Text); err != nil {
@@ -50,7 +49,7 @@ func (in *insertion) materialize() error {
 	if calls {
 		in.sql.Write("SAVEPOINT " + probeSavepoint).Do()
 	}
-	writeQuery(name)
+	writeQuery(selectedName)
 	if in.sql.Write(" LIMIT 0").Described(described.Describe, described.Add); calls {
 		in.sql.Write("ROLLBACK TO SAVEPOINT " + probeSavepoint).Do()
 	}
@@ -66,7 +65,7 @@ func (in *insertion) materialize() error {
 		if i < in.listed {
 			target = in.columns[i]
 		}
-		transfers[i] = transferOf(name(i), catalog.ResultType(t.Name, t.Precision, t.Scale), target, buffered)
+		transfers[i] = transferOf(selectedName(i), catalog.ResultType(t.Name, t.Precision, t.Scale), target, buffered)
 	}
 
 	in.freeze()
@@ -92,6 +91,8 @@ func (in *insertion) materialize() error {
 	in.queueStrictness()
 	return in.flush()
 }
+
+func selectedName(i int) string { return "_c" + strconv.Itoa(i) }
 
 // isGiven reports whether item i of the select list is an argument or a literal.
 // It goes into each row as written, since its type depends on the column it fills.
@@ -119,6 +120,8 @@ func (in *insertion) queryEdits() ([]parser.Edit, error) {
 	for i, item := range in.SelectList {
 		if in.isGiven(i) && !item.Aliased { // the query may read an alias
 			edits = append(edits, parser.Edit{Span: item.Span, Text: "NULL"})
+		} else if item.IsColumn && in.missedColumn { // MySQL 9 can fail to rename a BIT column of a nested query
+			edits = append(edits, parser.Edit{Span: parser.Span{Start: item.End, End: item.End}, Text: " AS " + selectedName(i)})
 		}
 	}
 	for _, column := range in.SourceColumns {
