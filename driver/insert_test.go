@@ -51,6 +51,31 @@ func TestInsert(t *testing.T) {
 		{name: "ignored error in a trigger", random: true, schema: []string{
 			"CREATE TABLE low (k VARCHAR(8) PRIMARY KEY)", "CREATE TRIGGER l BEFORE INSERT ON low FOR EACH ROW SET NEW.k = LOWER(NEW.k)",
 		}, steps: []any{"INSERT IGNORE INTO low VALUES (''), ('A'), (NULL)"}},
+		{name: "arguments that change type", schema: []string{
+			"CREATE TABLE loose (id INT AUTO_INCREMENT PRIMARY KEY, y YEAR, word VARCHAR(9), n INT, big BIGINT, t TIME)",
+		}, steps: []any{
+			with("INSERT INTO loose (y, word, n, t) VALUES (?, ?, ?, ?)", 1901, 7, 1.5, "1:00"),
+			with("INSERT INTO loose (y, word, n, t) VALUES (?, ?, ?, ?)", "0", "007", "2.5", "1:00"),
+			with("UPDATE loose SET n = 1 WHERE word = ? AND t = ?", 7, "1:00"),
+			with("UPDATE loose SET n = 1 WHERE word = ? AND t = ?", "8", "1:00"),
+			with("DELETE FROM loose WHERE word = ? AND t = ?", 8, "1:00"),
+			with("DELETE FROM loose WHERE word = ? AND t = ?", "007", "1:00"),
+			"INSERT INTO loose (word, t) VALUES ('07', '1:00')",
+			"SET @w = 8", with("DELETE FROM loose WHERE word = @w AND t = ?", "1:00"),
+			"SET @w = '07'", with("DELETE FROM loose WHERE word = @w AND t = ?", "1:00"),
+			"INSERT INTO loose (big, t) VALUES (9007199254740992, '1:00'), (9007199254740993, '1:00')",
+			with("DELETE FROM loose WHERE big = ? AND t = ?", "1.5e0", "1:00"),
+			with("DELETE FROM loose WHERE big = ? AND t = ?", "9007199254740993", "1:00"),
+		}},
+		{name: "half for an id", schema: []string{"CREATE TABLE half (id INT AUTO_INCREMENT PRIMARY KEY, n INT)", "INSERT INTO half VALUES (3, 0)"}, steps: []any{
+			with("INSERT INTO half VALUES (?, 1), (?, 2) ON DUPLICATE KEY UPDATE n = VALUES(n)", 2.5, 6.5),
+			with("REPLACE INTO half VALUES (?, 3), (?, 4)", 2.5, 8.5),
+		}},
+		{name: "random cells beside clamped keys", random: true, schema: []string{
+			"CREATE TABLE dice (a TINYINT, b INT, n INT CHECK (n < 1), PRIMARY KEY (a, b))",
+		}, steps: []any{
+			"INSERT IGNORE INTO dice VALUES (300, 0, 0)" + strings.Repeat(", (300, RAND() * 1e9, FLOOR(RAND() * 2))", 40),
+		}},
 		{name: "partitions and prefixes", schema: []string{
 			"CREATE TABLE part (a BIGINT, b BIGINT, PRIMARY KEY (a, b)) PARTITION BY KEY (a) PARTITIONS 2",
 			"CREATE TABLE stem (word VARCHAR(9), PRIMARY KEY (word(2)))", "INSERT INTO stem VALUES ('bob')",
@@ -194,6 +219,8 @@ func TestInsert(t *testing.T) {
 		}, items...), steps: []any{
 			"INSERT INTO wide SELECT id + 1, f, d, e, b, bin, j, t, dt, l, n, y, tm, g FROM wide",
 			"INSERT INTO wide (id, d, n, l, bin, f) SELECT id + 10, f, id / 3, f, l, e FROM wide",
+			"INSERT INTO wide (id, tm) SELECT id + 40, DATE(dt) FROM wide",
+			"SET timestamp = 1700000000", "INSERT INTO wide (id, dt) SELECT id + 400, tm FROM wide WHERE id = 1",
 			"INSERT INTO item SELECT id + 100, grp, name, price FROM item",
 			"INSERT INTO item (id, name) (SELECT id + 200, note FROM u_other) UNION (SELECT 300, 'u')",
 			"INSERT INTO item (id) WITH RECURSIVE n AS (SELECT 1000 AS i UNION ALL SELECT i + 1 FROM n WHERE i < 1950) SELECT i FROM n",

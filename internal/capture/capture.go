@@ -107,6 +107,7 @@ type statement struct {
 	// What earlier attempts have learnt.
 	distrustsCounts bool
 	missedColumn    bool
+	holdsVolatile   bool
 	rowByRow        bool
 	becomesJoin     bool
 	cascadeTries    int

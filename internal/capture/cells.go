@@ -40,7 +40,7 @@ func (in *insertion) planKeys() error {
 		in.findable = in.findable && in.coerces(c) && !c.Generated && !triggered
 	}
 	in.autoCell = slices.Index(in.columns, in.t.Auto)
-	in.holdsAll = !in.findable || len(in.Variables) > 0 || len(in.Plan.Effects.Functions) > 0 || in.Verb == parser.Replace
+	in.holdsAll = in.holdsVolatile || !in.findable || len(in.Variables) > 0 || len(in.Plan.Effects.Functions) > 0 || in.Verb == parser.Replace
 	if in.SetsVariables { // it may set auto_increment_increment for this statement alone
 		in.rowByRow = true
 	}

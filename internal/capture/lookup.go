@@ -76,10 +76,13 @@ func (in *insertion) complete(found *rowSet, rows []row, n int) error {
 	if err := in.finish(); err != nil {
 		return err
 	}
-	if found.records = distinct(in.t, again.records); len(found.records) != n {
-		return in.miscounted()
+	if found.records = distinct(in.t, again.records); len(found.records) == n {
+		return nil
+	} else if !in.holdsAll { // a cell such as RAND() may have come out otherwise the second time
+		in.holdsVolatile = true
+		return errAgain
 	}
-	return nil
+	return in.miscounted()
 }
 
 func distinct(t *catalog.Table, records []catalog.Record) []catalog.Record {

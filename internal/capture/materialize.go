@@ -189,6 +189,10 @@ func transferOf(name string, source parser.ColumnDefinition, target *catalog.Col
 			f, _ := strconv.ParseFloat(text, 64)
 			return strconv.FormatFloat(f, 'e', -1, 64)
 		}}
+	case target != nil && target.Kind == image.KindTime && kind == image.KindDate: // as text, its year would be read as a time
+		return transfer{"CAST(CAST(" + name + " AS TIME) AS BINARY)", parser.StringLiteral}
+	case target != nil && isTemporal(target) && kind == image.KindTime: // it counts from today
+		return transfer{"CAST(CAST(" + name + " AS DATETIME(6)) AS BINARY)", parser.StringLiteral}
 	case kind == image.KindTimestamp && target != nil && target.Kind == image.KindTimestamp:
 		return transfer{
 			fmt.Sprintf("IF(UNIX_TIMESTAMP(%s)<>UNIX_TIMESTAMP(CONCAT(%[1]s)) IS TRUE,x'',%s)", name, bytesOf),

@@ -54,14 +54,14 @@ type Conn struct {
 	// Even a statement that is only prepared can meet a deadlock.
 	Lost error
 
-	prepared *simplelru.LRU[string, sqldriver.Stmt]
+	prepared *simplelru.LRU[preparedKey, sqldriver.Stmt]
 	row      []sqldriver.Value
 }
 
 // NewConn does no I/O. Call Refresh before anything else.
 func NewConn(inner Inner, client *Client) *Conn {
 	c := &Conn{Inner: inner, Client: client}
-	c.prepared, _ = simplelru.NewLRU(preparedPerConn, func(_ string, stmt sqldriver.Stmt) {
+	c.prepared, _ = simplelru.NewLRU(preparedPerConn, func(_ preparedKey, stmt sqldriver.Stmt) {
 		client.prepared.Add(-1)
 		_ = stmt.Close() // the next command finds a broken connection
 	})
@@ -142,7 +142,7 @@ func (c *Conn) exec(ctx context.Context, steps []step) error {
 	if len(last.args) == 0 {
 		result, err = c.Inner.ExecContext(ctx, text, nil)
 	} else {
-		err = c.withPrepared(ctx, text, func(stmt sqldriver.Stmt) (err error) {
+		err = c.withPrepared(ctx, text, last.args, func(stmt sqldriver.Stmt) (err error) {
 			result, err = ExecStmt(ctx, stmt, last.args)
 			return err
 		})
@@ -163,7 +163,7 @@ func (c *Conn) query(ctx context.Context, steps []step) error {
 		rows, err := c.Inner.QueryContext(ctx, text, nil)
 		return c.consume(rows, err, steps)
 	}
-	return c.withPrepared(ctx, text, func(stmt sqldriver.Stmt) error {
+	return c.withPrepared(ctx, text, last.args, func(stmt sqldriver.Stmt) error {
 		rows, err := QueryStmt(ctx, stmt, last.args)
 		return c.consume(rows, err, steps)
 	})

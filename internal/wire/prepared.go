@@ -5,6 +5,7 @@ import (
 	sqldriver "database/sql/driver"
 	"errors"
 	"slices"
+	"strings"
 )
 
 const (
@@ -26,21 +27,65 @@ func (c *Conn) Prepare(ctx context.Context, text string) (sqldriver.Stmt, error)
 }
 
 // withPrepared prepares a statement once for each connection, within bounds.
-func (c *Conn) withPrepared(ctx context.Context, text string, use func(sqldriver.Stmt) error) error {
-	if stmt, kept := c.prepared.Get(text); kept {
+// MySQL carries the types of one run's arguments and user variables into the
+// next, where it would compare '007' as the number 7. So a statement is kept
+// for arguments of one shape, and not at all if it may name a variable.
+func (c *Conn) withPrepared(ctx context.Context, text string, args []sqldriver.NamedValue, use func(sqldriver.Stmt) error) error {
+	key := preparedKey{text, shapeOf(args)}
+	if stmt, kept := c.prepared.Get(key); kept {
 		return use(stmt)
 	}
 	stmt, err := c.Prepare(ctx, text)
 	if err != nil {
 		return err
 	}
-	if len(text) <= maxPreparedText && c.Client.prepared.Load() < int64(c.Session.maxPrepared/preparedShare) {
+	if len(text) <= maxPreparedText && !strings.Contains(text, "@") &&
+		c.Client.prepared.Load() < int64(c.Session.maxPrepared/preparedShare) {
 		c.Client.prepared.Add(1)
-		c.prepared.Add(text, stmt)
+		c.prepared.Add(key, stmt)
 	} else {
 		defer func() { _ = stmt.Close() }()
 	}
 	return use(stmt)
+}
+
+type preparedKey struct{ text, shape string }
+
+// shapeOf gives a letter for the type that the server may take each argument for.
+func shapeOf(args []sqldriver.NamedValue) string {
+	shape := make([]byte, len(args))
+	for i, arg := range args {
+		switch v := arg.Value.(type) {
+		case nil:
+			shape[i] = 'n'
+		case int64, bool:
+			shape[i] = 'i'
+		case uint64:
+			shape[i] = 'u'
+		case float64:
+			shape[i] = 'f'
+		case string:
+			shape[i] = textShape(v)
+		case []byte:
+			shape[i] = textShape(string(v[:min(len(v), maxNumberText)]))
+		}
+	}
+	return string(shape)
+}
+
+// maxNumberText is longer than any DECIMAL.
+const maxNumberText = 80
+
+// textShape tells apart the texts that a numeric column reads as an integer, as
+// a decimal and as a double.
+func textShape(text string) byte {
+	switch strings.Trim(text, "+-0123456789") {
+	case "":
+		return 'I'
+	case ".":
+		return 'D'
+	}
+	return 'T'
 }
 
 // Judge has the server read a statement without running it, and returns the
