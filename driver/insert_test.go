@@ -76,6 +76,14 @@ func TestInsert(t *testing.T) {
 		}, steps: []any{
 			"INSERT IGNORE INTO dice VALUES (300, 0, 0)" + strings.Repeat(", (300, RAND() * 1e9, FLOOR(RAND() * 2))", 40),
 		}},
+		{name: "prefix key after an instant ALTER", schema: []string{
+			"CREATE TABLE stem (word VARCHAR(9), v INT, PRIMARY KEY (word(2)))", "INSERT INTO stem VALUES ('Bob', 1), ('ann', 1), ('eve', 1)",
+			"ALTER TABLE stem ADD spare INT AFTER word", "ALTER TABLE stem DROP spare",
+		}, steps: []any{
+			"INSERT INTO stem VALUES ('bobby', 2), ('zed', 2) ON DUPLICATE KEY UPDATE word = REVERSE(word)",
+			"REPLACE INTO stem VALUES ('anna', 3), ('annie', 4)", "UPDATE stem SET word = CONCAT('q', word) WHERE word = 'eve'",
+			"UPDATE stem SET word = CONCAT(word, 'y') ORDER BY word LIMIT 2",
+		}},
 		{name: "partitions and prefixes", schema: []string{
 			"CREATE TABLE part (a BIGINT, b BIGINT, PRIMARY KEY (a, b)) PARTITION BY KEY (a) PARTITIONS 2",
 			"CREATE TABLE stem (word VARCHAR(9), PRIMARY KEY (word(2)))", "INSERT INTO stem VALUES ('bob')",

@@ -23,19 +23,26 @@ func (s side) equals(other side) bool {
 // plain driver here, or returns "". Each is counted, and none concerns the images.
 func (tr *trial) knownDifference(s step, before contents, ours, theirs side) string {
 	const notNull, duplicate, truncated, wrongValue, overflow, idConflict, unconvertible = 1048, 1062, 1292, 1525, 1690, 1869, 3988
+	const dateOverflow = 1441
 	ourError, theirError := ours.serverError(), theirs.serverError()
-	inSelectList := func(number uint16) bool { return number == overflow || number == truncated }
+	inSelectList := func(number uint16) bool { return number == overflow || number == dateOverflow || number == truncated }
+	differOnlyInCalls := side{ours.rows.except(tr.schema.counter), ours.outcome}.equals(side{theirs.rows.except(tr.schema.counter), theirs.outcome})
+	losesInterpolation := tr.settings.interpolateParams && (tr.settings.wrapped || strings.Count(s.sql, "?") != len(s.args))
 	switch selects := s.has("INSERT SELECT"); {
 	case selects && ourError != 0 && theirError != 0 && len(ours.rows.differences(theirs.rows)) == 0:
 		return "an INSERT … SELECT with two faults reports the other one"
 	case selects && ourError == 0 && inSelectList(theirError):
 		return "an INSERT … SELECT does not fail on a row that its LIMIT drops"
-	case s.has("conversion from BIT or TIME"), s.has("conversion") && ourError != theirError:
-		return "an INSERT … SELECT between unlike types, such as BIT to text or TIME to DATE, converts by the printed value"
-	case tr.settings.wrapped && tr.settings.interpolateParams && slices.Contains(s.args, any(2.5)):
-		return "a wrapped connector that interpolates gets parameters, so a half rounds the other way"
-	case tr.server.isMariaDB() && s.numbers != nil && s.has("INSERT IGNORE") && slices.Contains(s.numbers.constraints, checkConstraint) &&
-		side{ours.rows.except(tr.schema.counter), ours.outcome}.equals(side{theirs.rows.except(tr.schema.counter), theirs.outcome}):
+	case s.has("conversion from BIT"), s.has("conversion from DATE to a number"), s.has("conversion") && ourError != theirError:
+		return "an INSERT … SELECT between unlike types, such as BIT to text or DATE to INT, converts by the printed value"
+	case losesInterpolation && slices.Contains(s.args, any(2.5)):
+		return "arguments are parameters despite interpolateParams, so a half rounds the other way"
+	case losesInterpolation && strings.Contains(s.sql, " IN (") && slices.ContainsFunc(s.args, isDuration):
+		return "arguments are parameters despite interpolateParams, and MySQL misreads a TIME parameter in a list"
+	case !tr.server.isMariaDB() && s.has("DELETE") && strings.Contains(s.sql, "ORDER BY") && ourError+theirError == 0 &&
+		ours.affected > theirs.affected && slices.ContainsFunc(tr.schema.within(s), (*table).referencesItself):
+		return "a sorted DELETE goes on past a row that its own cascade removed, where MySQL stops"
+	case tr.server.isMariaDB() && s.numbers != nil && s.has("INSERT IGNORE") && slices.Contains(s.numbers.constraints, checkConstraint) && differOnlyInCalls:
 		return "on MariaDB, what a trigger wrote for a row that IGNORE skips by a CHECK is rolled back"
 	case (ourError == wrongValue || ourError == truncated) && (before.hasZeroTimestampKey() || theirs.rows.hasZeroTimestampKey()):
 		return "a write to a row with a zero TIMESTAMP in its key fails under NO_ZERO_DATE"
@@ -48,6 +55,8 @@ func (tr *trial) knownDifference(s step, before contents, ours, theirs side) str
 	case s.has("INSERT IGNORE") && s.numbers != nil && slices.Contains(s.numbers.triggers, keyTrigger) &&
 		ourError+theirError == 0 && theirs.affected == 0 && len(ours.rows.differences(theirs.rows)) == 0:
 		return "RowsAffected counts the rows that were stored even after IGNORE passes over an error in a trigger"
+	case s.has("INSERT IGNORE", "empty row") && s.numbers != nil && slices.Contains(s.numbers.triggers, keyTrigger) && differOnlyInCalls:
+		return "rows that are sent alone each fire their triggers, even after IGNORE passes over an error in one"
 	case !tr.server.isMariaDB() && s.has("UPDATE", "trigger") && (ourError == notNull) != (theirError == notNull):
 		return "MySQL can fail an UPDATE for a NULL that an earlier statement left in a table with triggers"
 	case theirError == unconvertible:
@@ -64,7 +73,7 @@ func (tr *trial) knownDifference(s step, before contents, ours, theirs side) str
 	if ours.equals(theirs) {
 		return "gaps in generated ids"
 	}
-	noneGenerated := theirs.insertID != theirs.lastInsertID
+	noneGenerated := theirs.insertID != theirs.lastInsertID || theirs.insertID == "0"
 	switch theirs.insertID = ours.insertID; {
 	case !noneGenerated || !ours.equals(theirs):
 	case s.has("INSERT IGNORE"):
@@ -79,6 +88,15 @@ func (s *schema) isReferenced(parent *table) bool {
 	return slices.ContainsFunc(s.tables, func(t *table) bool {
 		return slices.ContainsFunc(t.references, func(r reference) bool { return r.parent == parent })
 	})
+}
+
+func (t *table) referencesItself() bool {
+	return slices.ContainsFunc(t.references, func(r reference) bool { return r.parent == t })
+}
+
+func isDuration(arg any) bool {
+	text, _ := arg.(string)
+	return strings.Count(text, ":") == 2 && !strings.Contains(text, " ")
 }
 
 func (t *table) needsTimestamp() bool {
@@ -103,7 +121,7 @@ func (rows contents) hasZeroTimestampKey() bool {
 }
 
 // renumbered replaces the ids that a statement generated in t by their ranks,
-// in the rows and in the outcome, since only their gaps may differ.
+// in its rows, their children and the outcome, since only their gaps may differ.
 func (rows contents) renumbered(t *table, before contents, o outcome) (contents, outcome) {
 	old := map[string]bool{}
 	for id, r := range before {
@@ -125,8 +143,13 @@ func (rows contents) renumbered(t *table, before contents, o outcome) (contents,
 	}
 	ranked := make(contents, len(rows))
 	for id, r := range rows {
-		if id.table == t {
-			r = append(row{rank(r[0])}, r[1:]...)
+		if r = slices.Clone(r); id.table == t {
+			r[0] = rank(r[0])
+		}
+		for _, ref := range id.table.references {
+			if i := slices.Index(id.table.columns, ref.columns[0]); ref.parent == t && (id.table != t || i > 0) {
+				r[i] = rank(r[i])
+			}
 		}
 		ranked[id.table.idOf(r)] = r
 	}

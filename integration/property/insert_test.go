@@ -122,8 +122,10 @@ func (a *author) query(t *table, columns []*column) string {
 		case !c.auto && !c.unordered && a.chance(15):
 			a.uses("conversion")
 			from := pick(a.dice, source.writable()...)
-			if list[i] = "q." + from.name; from.family == bits || from.family == duration {
-				a.uses("conversion from BIT or TIME")
+			if list[i] = "q." + from.name; from.family == bits {
+				a.uses("conversion from BIT")
+			} else if from.family == date && c.family <= bits {
+				a.uses("conversion from DATE to a number")
 			}
 		default:
 			list[i] = a.stored(c)

@@ -27,7 +27,8 @@ func (in *insertion) upsert(rows []row) error {
 		return err
 	}
 	numbered := -1
-	if len(rows) > 1 && !in.Ignore && len(in.sources) == 0 {
+	// A list that moves keys is rolled back and sent again, which can damage a prefix key on MySQL 8.4.2.
+	if len(rows) > 1 && !in.Ignore && len(in.sources) == 0 && (!moves || !in.t.PrefixKey) {
 		numbered = in.numberedCell(rows)
 	}
 	runs := in.divide(rows, numbered < 0)

@@ -21,8 +21,10 @@ type Table struct {
 	// Columns holds every column, in the table's order.
 	Columns []*Column
 	// Key is empty only for a table that is not synced.
-	Key     []*Column
-	Indexes []parser.Index
+	Key []*Column
+	// PrefixKey is set if the key holds only the start of a column.
+	PrefixKey bool
+	Indexes   []parser.Index
 	// ByKey is the table with the hint that keeps a read on the key's index.
 	// Without it the server may scan, and lock, all of a small covering index.
 	ByKey string
@@ -153,7 +155,7 @@ func (t *Table) chooseKey() {
 			}
 		}
 		if index.Unique && len(key) == len(index.Columns) && !index.Invisible && (!index.Partial || index.Name == "PRIMARY") {
-			t.Key, t.ByKey, t.descending = key, t.using(index), index.Descending
+			t.Key, t.ByKey, t.descending, t.PrefixKey = key, t.using(index), index.Descending, index.Partial
 			return
 		}
 	}
