@@ -286,3 +286,15 @@ func TestLargeWritesAndTheirLimit(t *testing.T) {
 	w.commit(tx)
 	w.checkReplay(start)
 }
+
+func TestSemicolonInACommentLeavesArgumentsAlone(t *testing.T) {
+	stacking := mode{wrapped: true, set: func(c *mysql.Config) { c.MultiStatements = true }}
+	w := newWorld(t, stacking, driver.Config{}, "CREATE TABLE u_note (id INT PRIMARY KEY, word VARCHAR(9))")
+	result, err := w.db.ExecContext(t.Context(), "/* it's a ; comment */ INSERT INTO u_note VALUES (?, 'é') -- tail", 1)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if n, _ := result.RowsAffected(); n != 1 {
+		t.Errorf("%d rows were inserted, want 1", n)
+	}
+}

@@ -27,7 +27,7 @@ func (c *conn) runStack(r *request) (reply, error) {
 			return reply{}, err
 		}
 	}
-	if !allowed {
+	if !allowed || r.plan.Rest == 0 && len(r.plan.Breaks) == 0 {
 		if err := c.checkSingle(r); err != nil {
 			return reply{}, err
 		}

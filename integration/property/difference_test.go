@@ -27,10 +27,10 @@ func (tr *trial) knownDifference(s step, before contents, ours, theirs side) str
 	ourError, theirError := ours.serverError(), theirs.serverError()
 	inSelectList := func(number uint16) bool { return number == overflow || number == dateOverflow || number == truncated }
 	differOnlyInCalls := side{ours.rows.except(tr.schema.counter), ours.outcome}.equals(side{theirs.rows.except(tr.schema.counter), theirs.outcome})
-	losesInterpolation := tr.settings.interpolateParams && (tr.settings.wrapped || strings.Count(s.sql, "?") != len(s.args))
+	losesInterpolation := tr.settings.interpolateParams && (tr.settings.wrapped || strings.Count(s.sql, "?") != len(s.args) || slices.ContainsFunc(s.args, hasBackslash))
 	switch selects := s.has("INSERT SELECT"); {
-	case selects && ourError != 0 && theirError != 0 && len(ours.rows.differences(theirs.rows)) == 0:
-		return "an INSERT … SELECT with two faults reports the other one"
+	case (selects || s.has("REPLACE", "several rows")) && ourError != 0 && theirError != 0 && len(ours.rows.differences(theirs.rows)) == 0:
+		return "an INSERT … SELECT or a REPLACE with two faults reports the other one"
 	case selects && ourError == 0 && inSelectList(theirError):
 		return "an INSERT … SELECT does not fail on a row that its LIMIT drops"
 	case s.has("conversion from BIT"), s.has("conversion from DATE to a number"), s.has("conversion") && ourError != theirError:
@@ -44,10 +44,10 @@ func (tr *trial) knownDifference(s step, before contents, ours, theirs side) str
 		return "a sorted DELETE goes on past a row that its own cascade removed, where MySQL stops"
 	case tr.server.isMariaDB() && s.numbers != nil && s.has("INSERT IGNORE") && slices.Contains(s.numbers.constraints, checkConstraint) && differOnlyInCalls:
 		return "on MariaDB, what a trigger wrote for a row that IGNORE skips by a CHECK is rolled back"
-	case (ourError == wrongValue || ourError == truncated) && (before.hasZeroTimestampKey() || theirs.rows.hasZeroTimestampKey()):
-		return "a write to a row with a zero TIMESTAMP in its key fails under NO_ZERO_DATE"
-	case (ourError == notNull || theirError == notNull && ourError != 0) && (selects || s.has("several rows")) && (s.has("lookup") || s.numbers.needsTimestamp()):
-		return "in a row that is sent alone, a NULL for a NOT NULL column fails otherwise if it is a subquery's or a TIMESTAMP's"
+	case (ourError == wrongValue || ourError == truncated) && (before.hasZeroDateKey() || theirs.rows.hasZeroDateKey()):
+		return "a write to a row with a zero date in its key fails under NO_ZERO_DATE"
+	case (ourError == notNull || theirError == notNull && ourError != 0) && (selects || s.has("several rows")) && (s.has("lookup") || s.has("upsert", "key change") || s.numbers.needsTimestamp()):
+		return "in a row that is sent alone, a NULL for a NOT NULL column fails otherwise if it is an expression's or a TIMESTAMP's"
 	case tr.server.cascadesAboveInnoDB() && s.has("REPLACE") && tr.schema.isReferenced(s.numbers):
 		return "a REPLACE obeys foreign keys where MySQL 9.6 would update the row in place"
 	case tr.server.isMariaDB() && s.has("DELETE IGNORE", "LIMIT") && ourError+theirError == 0 && ours.affected < theirs.affected:
@@ -55,12 +55,12 @@ func (tr *trial) knownDifference(s step, before contents, ours, theirs side) str
 	case s.has("INSERT IGNORE") && s.numbers != nil && slices.Contains(s.numbers.triggers, keyTrigger) &&
 		ourError+theirError == 0 && theirs.affected == 0 && len(ours.rows.differences(theirs.rows)) == 0:
 		return "RowsAffected counts the rows that were stored even after IGNORE passes over an error in a trigger"
-	case s.has("INSERT IGNORE", "empty row") && s.numbers != nil && slices.Contains(s.numbers.triggers, keyTrigger) && differOnlyInCalls:
+	case s.has("INSERT IGNORE") && (s.has("empty row") || s.has("several rows")) && s.numbers != nil && slices.Contains(s.numbers.triggers, keyTrigger) && differOnlyInCalls:
 		return "rows that are sent alone each fire their triggers, even after IGNORE passes over an error in one"
 	case !tr.server.isMariaDB() && s.has("UPDATE", "trigger") && (ourError == notNull) != (theirError == notNull):
 		return "MySQL can fail an UPDATE for a NULL that an earlier statement left in a table with triggers"
-	case theirError == unconvertible:
-		return "a parameter that the column's character set lacks is treated as a literal would be"
+	case theirError == unconvertible, losesInterpolation && ourError == unconvertible:
+		return "a parameter that the column's character set lacks is treated as a literal would be, or the reverse"
 	case s.has("LAST_INSERT_ID(id)", "several rows") && strings.Contains(s.sql, "LAST_INSERT_ID()"):
 		return "an upsert that both reads and sets LAST_INSERT_ID reads the ids of its own earlier rows"
 	case s.numbers == nil || s.numbers.auto == nil:
@@ -94,6 +94,11 @@ func (t *table) referencesItself() bool {
 	return slices.ContainsFunc(t.references, func(r reference) bool { return r.parent == t })
 }
 
+func hasBackslash(arg any) bool {
+	text, _ := arg.(string)
+	return strings.Contains(text, `\`)
+}
+
 func isDuration(arg any) bool {
 	text, _ := arg.(string)
 	return strings.Count(text, ":") == 2 && !strings.Contains(text, " ")
@@ -109,10 +114,10 @@ func (rows contents) except(t *table) contents {
 	return rows
 }
 
-func (rows contents) hasZeroTimestampKey() bool {
+func (rows contents) hasZeroDateKey() bool {
 	for id, r := range rows {
 		for i, c := range id.table.key {
-			if c.family == timestamp && strings.HasPrefix(r[i], "'0000") {
+			if (c.family == timestamp || c.family == dateTime) && strings.HasPrefix(r[i], "'0000") {
 				return true
 			}
 		}

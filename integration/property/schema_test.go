@@ -63,6 +63,8 @@ type table struct {
 	randomKey bool
 }
 
+func (t *table) hasPrefixKey() bool { return strings.Contains(t.constraints[0], "(2)") }
+
 type trigger struct{ event, body string }
 
 var keyTrigger = trigger{"BEFORE INSERT", "SET NEW.k0 = LOWER(NEW.k0)"}
@@ -196,7 +198,7 @@ func (d designer) design(t *table, earlier []*table) {
 // can crash MySQL 8.4.2, with any driver.
 func (t *table) canBeParent() bool {
 	indexesVirtual := slices.Contains(t.constraints, "UNIQUE KEY by_g (g)") && strings.HasSuffix(t.columns[t.position("g")].attributes, "VIRTUAL")
-	return !t.partitioned && !indexesVirtual && !strings.Contains(t.constraints[0], "(2)")
+	return !t.partitioned && !indexesVirtual && !t.hasPrefixKey()
 }
 
 func (d designer) designKey(t *table, parents []*table) {

@@ -167,6 +167,9 @@ func (a *author) alteration(how action) step {
 	if a.altered[t] {
 		change = " DROP spare"
 	}
+	if t.hasPrefixKey() { // after an instant change, a rollback on MySQL 8.4.2 cuts such a key short
+		change += ", ALGORITHM=COPY"
+	}
 	a.altered[t] = !a.altered[t]
 	return step{action: how, sql: "ALTER TABLE " + databaseName + "." + t.name + change, alters: t}
 }
