@@ -84,6 +84,19 @@ func TestInsert(t *testing.T) {
 			"REPLACE INTO stem VALUES ('anna', 3), ('annie', 4)", "UPDATE stem SET word = CONCAT('q', word) WHERE word = 'eve'",
 			"UPDATE stem SET word = CONCAT(word, 'y') ORDER BY word LIMIT 2",
 		}},
+		{name: "fractions for integer keys", schema: []string{
+			"CREATE TABLE pair (a INT, b INT UNSIGNED, v INT, PRIMARY KEY (a, b))", "CREATE TABLE solo (b INT PRIMARY KEY, v INT)",
+			"INSERT INTO pair VALUES (1,3,0),(2,3,0),(3,3,0),(4,3,0),(5,3,0),(6,3,0),(7,3,0),(7,9,0),(8,3,0)", "INSERT INTO solo VALUES (3,0),(5,0),(7,0),(-3,0)",
+		}, steps: []any{
+			"INSERT INTO pair VALUES (1, 2.5e0, 1), (1, 7, 1)", "INSERT IGNORE INTO pair VALUES (2, 2.5e0, 1), (2, 7, 1)",
+			"INSERT INTO pair VALUES (3, 5e0 / 2, 1), (3, 7, 1) ON DUPLICATE KEY UPDATE v = 2", "REPLACE INTO pair VALUES (4, SQRT(6.25), 1), (4, 7, 1)",
+			with("INSERT INTO pair VALUES (5, ?, 1), (5, ? * 1e0, 1)", 8, 2.5), "INSERT INTO pair VALUES (6, 2.5e0, 1)",
+			"UPDATE pair SET b = 2.5e0 WHERE a = 7 AND b = 9", "INSERT INTO pair SELECT 8, 2.5e0 * b / 3, 1 FROM pair WHERE a = 8 UNION SELECT 8, 7, 1",
+			"INSERT INTO solo VALUES (2.5e0, 1), (-2.5e0, 1), (20, 1)", "INSERT INTO solo VALUES (4.5e0, 1)", "UPDATE solo SET b = 6.5e0 WHERE b = 20",
+			"INSERT INTO pair VALUES (9, 3, 0)", with("INSERT INTO pair VALUES (9, ?, 1), (9, 7, 1)", 4.5),
+			"UPDATE pair JOIN solo ON solo.b = 3 SET pair.b = pair.b / 2 + 10 WHERE a = 1 AND pair.b = 7",
+			refused("UPDATE pair JOIN solo ON solo.b = 3 SET pair.b = 2.5e0 WHERE a = 9 AND pair.b = 7"),
+		}},
 		{name: "partitions and prefixes", schema: []string{
 			"CREATE TABLE part (a BIGINT, b BIGINT, PRIMARY KEY (a, b)) PARTITION BY KEY (a) PARTITIONS 2",
 			"CREATE TABLE stem (word VARCHAR(9), PRIMARY KEY (word(2)))", "INSERT INTO stem VALUES ('bob')",

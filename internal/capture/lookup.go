@@ -42,12 +42,25 @@ func (in *insertion) writeKeyTerm(r row, member int) {
 		in.writeID(r)
 		return
 	}
-	value := in.cell(r.n, i, c)
-	n, null, whole := in.integer(value)
-	if whole && !null && (c.Kind == image.KindInt || c.Kind == image.KindUint) && in.inline {
+	n, null, whole := in.integer(in.cell(r.n, i, c))
+	switch isInteger := c.Kind == image.KindInt || c.Kind == image.KindUint; {
+	case isInteger && whole && !null && in.inline:
 		in.sql.Text = image.AppendText(in.sql.Text, n)
-		return
+	case isInteger && (!whole || null):
+		// In a list of tuples MySQL rounds a fraction, and not always as it did to store it.
+		in.sql.Write("IF(")
+		in.writeCoerced(r, i, c)
+		in.sql.Write(" MOD 1=0,")
+		in.writeCoerced(r, i, c)
+		in.sql.Write(",NULL)")
+	default:
+		in.writeCoerced(r, i, c)
 	}
+}
+
+// writeCoerced writes a row's cell at position i as column c would store it.
+func (in *insertion) writeCoerced(r row, i int, c *catalog.Column) {
+	value := in.cell(r.n, i, c)
 	in.sql.Write(c.CoercePrefix)
 	switch {
 	case in.holds(value, i):

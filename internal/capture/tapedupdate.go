@@ -189,7 +189,9 @@ func (s *statement) predictKey(tape *tape, tg target) {
 		}
 		stored := c.CoercePrefix + hole + c.CoerceSuffix
 		if c.Kind == image.KindInt || c.Kind == image.KindUint {
-			stored = "CAST(" + hole + " AS DECIMAL(21,0))"
+			// A double's half is stored as the even number, and a text's is not. Neither is guessed.
+			rounded := "CAST(" + hole + " AS DECIMAL(21,0))"
+			stored = "IF(ROUND(" + hole + ")=" + rounded + "," + rounded + ",NULL)"
 		}
 		tape.value(func() {
 			for n, part := range strings.Split(c.Exact(stored), hole) {
