@@ -1,6 +1,7 @@
 package driver_test
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -191,4 +192,38 @@ func TestCascades(t *testing.T) {
 			"DELETE FROM node WHERE id = 5", "DELETE FROM node WHERE id <= 2", "REPLACE INTO node VALUES (7,NULL)", "DELETE IGNORE FROM node WHERE id >= 6",
 		}},
 	})
+}
+
+// A lax sql_mode stores dates that a stricter one cannot name.
+func TestIrregularDatesInKeysAreCapturedOrRefused(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, plainMode, driver.Config{},
+		"CREATE TABLE day (id INT, d DATE, v INT, PRIMARY KEY (d, id))", "CREATE TABLE moment (id INT, d DATETIME PRIMARY KEY, v INT)",
+		"CREATE TABLE host (id INT PRIMARY KEY, d DATE UNIQUE, v INT)",
+		"CREATE TABLE guest (id INT PRIMARY KEY, d DATE, FOREIGN KEY (d) REFERENCES host (d) ON DELETE CASCADE ON UPDATE CASCADE)")
+	conn := connOf(t, w.db)
+	for _, date := range []string{"0000-00-00", "2020-00-15", "2024-02-30"} {
+		for _, sqlMode := range []string{"ALLOW_INVALID_DATES", "", "NO_ZERO_DATE,NO_ZERO_IN_DATE", "TRADITIONAL"} {
+			for _, write := range []string{
+				"DELETE IGNORE FROM %s", "DELETE FROM %s LIMIT 9", "DELETE FROM %s WHERE id = 1",
+				"UPDATE %s SET v = 1", "UPDATE IGNORE %s SET v = 1 LIMIT 9", "UPDATE IGNORE %s SET d = '2001-01-01' WHERE id = 1",
+			} {
+				for _, table := range []string{"day", "moment", "host"} {
+					w.must(conn, "SET sql_mode = 'ALLOW_INVALID_DATES'")
+					w.must(conn, "BEGIN")
+					w.must(conn, "DELETE FROM "+table)
+					w.must(conn, "INSERT INTO "+table+" VALUES (1, '"+date+"', 0), (2, '2024-01-01', 0)")
+					w.must(conn, "INSERT IGNORE INTO guest SELECT id, d FROM host")
+					w.must(conn, "COMMIT")
+					w.must(conn, "SET sql_mode = '"+sqlMode+"'")
+					w.sink.take()
+					before, statement := w.snapshot(), fmt.Sprintf(write, table)
+					if _, err := conn.ExecContext(t.Context(), statement); err != nil && sqlMode == "ALLOW_INVALID_DATES" {
+						t.Errorf("%s with %s: %v", statement, date, err)
+					}
+					w.checkReplay(before)
+				}
+			}
+		}
+	}
 }

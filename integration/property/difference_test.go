@@ -117,7 +117,7 @@ func (rows contents) except(t *table) contents {
 func (rows contents) hasZeroDateKey() bool {
 	for id, r := range rows {
 		for i, c := range id.table.key {
-			if (c.family == timestamp || c.family == dateTime) && strings.HasPrefix(r[i], "'0000") {
+			if slices.Contains([]family{date, dateTime, timestamp}, c.family) && strings.HasPrefix(r[i], "'0000") {
 				return true
 			}
 		}

@@ -44,6 +44,7 @@ var knownRefusals = []struct {
 	{"differs from the rows found", []string{"trigger that sets the key"}},
 	{"rows that differ from run to run, and foreign keys cascade from them", []string{"other writers"}},
 	{"that its own cascades change too", nil},
+	{"holds a date that this sql_mode forbids", nil},
 	{"an expression for the AUTO_INCREMENT column beside LAST_INSERT_ID", []string{"LAST_INSERT_ID(id)"}},
 	{"a TIMESTAMP that is ambiguous in the session's time zone", []string{"INSERT SELECT"}},
 	{"in a way that cannot be followed", []string{"key change", "joined UPDATE"}},

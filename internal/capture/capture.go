@@ -129,6 +129,8 @@ type attempt struct {
 	doubted []spelling
 	inline  bool
 	frozen  bool
+	// unnamable is set once a row has been sought by a date that the session cannot read.
+	unnamable bool
 	// updated holds the updates that foreign keys may have passed on.
 	updated []*entry
 }
@@ -257,6 +259,9 @@ func (s *statement) diagnose(err error) error {
 
 // flush sends what has been queued.
 func (s *statement) flush() error {
+	if s.unnamable {
+		return Refuse("a row's key holds a date that this sql_mode forbids; add ALLOW_INVALID_DATES to it and take out NO_ZERO_IN_DATE")
+	}
 	if err := s.conn.Run(s.ctx); err != nil {
 		return err
 	}

@@ -3,6 +3,8 @@ package capture
 import (
 	sqldriver "database/sql/driver"
 	"slices"
+	"strings"
+	"time"
 
 	"github.com/lockstep-sql/lockstep/image"
 	"github.com/lockstep-sql/lockstep/internal/catalog"
@@ -92,9 +94,22 @@ func (r *rowSet) find(key catalog.Record) catalog.Record {
 // whose own columns may be others.
 func (s *statement) match(qualifier string, columns, own []*catalog.Column, records []catalog.Record) {
 	catalog.WriteMatch(func(sql string) { s.sql.Write(sql) }, qualifier, columns, len(records), func(i, member int) {
-		c := columns[member]
-		s.padded(c, func() { s.sql.Text = c.AppendLiteral(s.sql.Text, records[i][own[member].Slot]) })
+		c, value := columns[member], records[i][own[member].Slot]
+		s.unnamable = s.unnamable || (c.Kind == image.KindDate || c.Kind == image.KindDateTime) && s.forbidsDate(image.Text(value))
+		s.padded(c, func() { s.sql.Text = c.AppendLiteral(s.sql.Text, value) })
 	})
+}
+
+// forbidsDate reports a date that a laxer session stored. MySQL may then find no
+// row by it, with no error, which would pass for a row that is gone.
+func (s *statement) forbidsDate(text string) bool {
+	session, day := &s.conn.Session, text[:min(len(text), len(time.DateOnly))]
+	if _, possible := image.Date(day).Time(); possible || len(day) < len(time.DateOnly) || day == "0000-00-00" || session.Dialect.MariaDB {
+		return false
+	} else if strings.Contains(day, "-00") {
+		return !session.AllowsZeroInDate
+	}
+	return !session.AllowsInvalidDates
 }
 
 // padded writes a value to compare a column with. Under PAD_CHAR_TO_FULL_LENGTH

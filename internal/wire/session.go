@@ -24,6 +24,8 @@ type Session struct {
 	Chains, Releases bool
 	// These come from the sql_mode: STRICT_…, NO_AUTO_VALUE_ON_ZERO and PAD_CHAR_TO_FULL_LENGTH.
 	Strict, KeepsZero, PadsChar bool
+	// So do these: ALLOW_INVALID_DATES, and the absence of NO_ZERO_IN_DATE.
+	AllowsInvalidDates, AllowsZeroInDate bool
 	// AssignsAtOnce is MariaDB's SIMULTANEOUS_ASSIGNMENT.
 	AssignsAtOnce    bool
 	SafeUpdates      bool
@@ -59,7 +61,8 @@ func (c *Conn) Refresh(ctx context.Context) error {
 			UTF8: strings.HasPrefix(charset, "utf8") || charset == "binary", FullUTF8: charset == "utf8mb4" && Text(row[4]) == charset,
 			Chains: completion == "CHAIN", Releases: completion == "RELEASE",
 			Strict: strings.Contains(mode, "STRICT_"), KeepsZero: strings.Contains(mode, "NO_AUTO_VALUE_ON_ZERO"),
-			PadsChar:      strings.Contains(mode, "PAD_CHAR_TO_FULL_LENGTH"),
+			PadsChar:           strings.Contains(mode, "PAD_CHAR_TO_FULL_LENGTH"),
+			AllowsInvalidDates: strings.Contains(mode, "ALLOW_INVALID_DATES"), AllowsZeroInDate: !strings.Contains(mode, "NO_ZERO_IN_DATE"),
 			AssignsAtOnce: strings.Contains(mode, "SIMULTANEOUS_ASSIGNMENT"), SafeUpdates: Integer(row[11]) == 1, LimitsReads: Integer(row[12]) > 0,
 			Autocommit: Integer(row[6]) == 1, ForeignKeyChecks: Integer(row[7]) == 1,
 			MaxPacket: int(Integer(row[8])), maxPrepared: int(Integer(row[9])), Isolation: Text(row[10]), OwnClock: before.OwnClock || c.Client.OwnClock,
