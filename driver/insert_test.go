@@ -97,6 +97,11 @@ func TestInsert(t *testing.T) {
 			"UPDATE pair JOIN solo ON solo.b = 3 SET pair.b = pair.b / 2 + 10 WHERE a = 1 AND pair.b = 7",
 			refused("UPDATE pair JOIN solo ON solo.b = 3 SET pair.b = 2.5e0 WHERE a = 9 AND pair.b = 7"),
 		}},
+		{name: "NULL for an ENUM key", schema: []string{
+			"CREATE TABLE label (k ENUM('a','b','c') PRIMARY KEY, v INT)", "INSERT INTO label VALUES ('a', 0)",
+		}, steps: []any{
+			"SET sql_mode = ''", "INSERT IGNORE INTO label VALUES (NULL, 1), ('b', 1)", "DELETE FROM label", "INSERT IGNORE INTO label VALUES (NULL, 2), ('c', 2)",
+		}},
 		{name: "partitions and prefixes", schema: []string{
 			"CREATE TABLE part (a BIGINT, b BIGINT, PRIMARY KEY (a, b)) PARTITION BY KEY (a) PARTITIONS 2",
 			"CREATE TABLE stem (word VARCHAR(9), PRIMARY KEY (word(2)))", "INSERT INTO stem VALUES ('bob')",

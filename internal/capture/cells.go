@@ -217,7 +217,7 @@ func (in *insertion) writeRows(rows []row, how sending) {
 			in.sql.Separate(i)
 			value := in.cell(r.n, i, c)
 			if len(rows) == 1 && in.nullMeansBlank(value, c) {
-				value = cell{parser.Expr{Form: parser.String}, "''"}
+				value = in.blank(c)
 			}
 			if i == how.numbered {
 				in.sql.Write("IF(" + rowNumber + ":=").Number(k + 1).Write(",")
@@ -256,6 +256,14 @@ func (in *insertion) nullMeansBlank(value cell, c *catalog.Column) bool {
 	}
 	_, null, _ := in.integer(value)
 	return null
+}
+
+// blank returns what such a NULL becomes. For an ENUM on MariaDB that is its first label.
+func (in *insertion) blank(c *catalog.Column) cell {
+	if c.Kind == image.KindEnum && in.conn.Session.Dialect.MariaDB {
+		return cell{parser.Expr{Form: parser.Integer}, "1"}
+	}
+	return cell{parser.Expr{Form: parser.String}, "''"}
 }
 
 // numberedCell returns the position of a cell that can number the rows without
