@@ -69,14 +69,14 @@ var typeRules = func() map[string]typeRule {
 		rules[prefix+"INT"] = typeRule{columnType{kind: kindInteger, bits: bits}, 255, 0}
 	}
 	for prefix, size := range map[string]int{"TINY": 1<<8 - 1, "": 1<<16 - 1, "MEDIUM": 1<<24 - 1, "LONG": 1<<31 - 1} {
-		rules[prefix+"TEXT"] = typeRule{columnType: columnType{kind: kindText, size: size, large: true}}
-		rules[prefix+"BLOB"] = typeRule{columnType: columnType{kind: kindBytes, size: size, large: true}}
+		rules[prefix+"TEXT"] = typeRule{kind: kindText, size: size, large: true}
+		rules[prefix+"BLOB"] = typeRule{kind: kindBytes, size: size, large: true}
 	}
 	for _, shape := range []string{"POINT", "LINESTRING", "POLYGON", "MULTIPOINT", "MULTILINESTRING", "MULTIPOLYGON",
 		"GEOMETRY", "GEOMETRYCOLLECTION", "GEOMCOLLECTION", "VECTOR"} {
-		rules[shape] = typeRule{columnType: columnType{kind: kindBytes, size: 1<<31 - 1, large: true}}
+		rules[shape] = typeRule{kind: kindBytes, size: 1<<31 - 1, large: true}
 	}
-	rules["BOOLEAN"] = typeRule{columnType: columnType{kind: kindInteger, bits: 8, size: 1}}
+	rules["BOOLEAN"] = typeRule{kind: kindInteger, bits: 8, size: 1}
 	for alias, name := range map[string]string{"BOOL": "BOOLEAN", "INTEGER": "INT", "NUMERIC": "DECIMAL", "DEC": "DECIMAL"} {
 		rules[alias] = rules[name]
 	}

@@ -60,7 +60,7 @@ func NewReader(name string, source io.Reader, separator rune) (*Reader, error) {
 		return nil, err
 	}
 	r := &Reader{
-		Header:    Header{Name: parsed, Settings: map[string]string{}, file: name},
+		Name: parsed, Settings: map[string]string{}, file: name,
 		scanner:   bufio.NewScanner(transform.NewReader(source, textunicode.BOMOverride(transform.Nop))),
 		separator: []byte(string(separator)),
 	}

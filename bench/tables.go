@@ -2,14 +2,14 @@ package main
 
 import (
 	"context"
+	"crypto/md5"
 	"fmt"
 	"math/rand/v2"
 	"os"
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/google/uuid"
+	"uuid"
 )
 
 // minRows leaves room for the UPDATE of 10,000 rows.
@@ -76,7 +76,7 @@ func orderRow(n, stamp int64) []any {
 	}
 }
 
-func uuidOf(n int64) string { return uuid.NewMD5(uuid.Nil, fmt.Append(nil, n)).String() }
+func uuidOf(n int64) string { return uuid.UUID(md5.Sum(fmt.Append(nil, n))).String() }
 
 func uuidRow(n, stamp int64) []any {
 	row := orderRow(n, stamp)

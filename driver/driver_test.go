@@ -12,6 +12,7 @@ import (
 	"strings"
 	stdsync "sync"
 	"testing"
+	"uuid"
 
 	"github.com/go-sql-driver/mysql"
 
@@ -181,6 +182,45 @@ func TestColumnTypesMatchThePlainDriver(t *testing.T) {
 	}
 	if want := types(w.Plain); !reflect.DeepEqual(types(w.db), want) || !reflect.DeepEqual(types(w.begin()), want) {
 		t.Error("the column types differ")
+	}
+}
+
+func TestRowsInATransactionScanDirectly(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, plainMode, driver.Config{}, createStep)
+	conn, err := w.db.Conn(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	if _, err := conn.ExecContext(t.Context(), "BEGIN"); err != nil {
+		t.Fatal(err)
+	}
+	err = conn.Raw(func(raw any) error {
+		rows, err := raw.(sqldriver.QueryerContext).QueryContext(t.Context(), "SELECT 1", nil)
+		if err != nil {
+			return err
+		}
+		if _, ok := rows.(sqldriver.RowsColumnScanner); !ok {
+			t.Errorf("%T hides the inner driver's ScanColumn", rows)
+		}
+		return rows.Close()
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var (
+		id     uuid.UUID
+		number uint64
+		absent sql.Null[string]
+	)
+	want := uuid.New()
+	err = conn.QueryRowContext(t.Context(), "SELECT ?, 18446744073709551615, NULL", want.String()).Scan(&id, &number, &absent)
+	if err != nil || id != want || number != 1<<64-1 || absent.Valid {
+		t.Errorf("got %v, %v, %v, %v", id, number, absent, err)
+	}
+	if _, err := conn.ExecContext(t.Context(), "ROLLBACK"); err != nil {
+		t.Fatal(err)
 	}
 }
 

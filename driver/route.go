@@ -161,7 +161,7 @@ func (c *conn) forward(r *request) (out reply, err error) {
 		return reply{}, err
 	}
 	if out.rows != nil && c.inTransaction() {
-		out.rows = &rows{out.rows, c}
+		out.rows = c.watch(out.rows)
 	}
 	return out, nil
 }
@@ -204,7 +204,7 @@ func (c *conn) capture(r *request) (reply, error) {
 	case err != nil:
 		return reply{}, err
 	case r.wantsRows && captured.Returned != nil:
-		return reply{rows: &rows{captured.Returned, c}}, nil
+		return reply{rows: c.watch(captured.Returned)}, nil
 	case r.wantsRows:
 		return reply{rows: new(wire.Buffer)}, nil
 	case captured.Returned != nil: // the driver reports nothing for a result set

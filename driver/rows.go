@@ -26,6 +26,28 @@ var (
 	_ sqldriver.RowsColumnTypeLength           = (*rows)(nil)
 )
 
+// scanningRows are rows whose driver scans straight into the caller's variables.
+type scanningRows struct {
+	rows
+	scanner sqldriver.RowsColumnScanner
+}
+
+var _ sqldriver.RowsColumnScanner = (*scanningRows)(nil)
+
+func (r *scanningRows) NextRow() error { return r.conn.observe(r.scanner.NextRow()) }
+
+func (r *scanningRows) ScanColumn(ctx sqldriver.ScanContext, i int, dest any) error {
+	return r.scanner.ScanColumn(ctx, i, dest)
+}
+
+// watch offers ScanColumn only if inner does, because database/sql then never calls Next.
+func (c *conn) watch(inner sqldriver.Rows) sqldriver.Rows {
+	if scanner, ok := inner.(sqldriver.RowsColumnScanner); ok {
+		return &scanningRows{rows{inner, c}, scanner}
+	}
+	return &rows{inner, c}
+}
+
 func (r *rows) Next(dest []sqldriver.Value) error { return r.conn.observe(r.Rows.Next(dest)) }
 func (r *rows) Close() error                      { return r.conn.observe(r.Rows.Close()) }
 

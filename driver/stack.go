@@ -100,7 +100,7 @@ func (c *conn) runEach(whole *request) (reply, error) {
 	case first == nil:
 		return reply{rows: new(wire.Buffer)}, nil
 	}
-	return reply{rows: &rows{first, c}}, nil
+	return reply{rows: c.watch(first)}, nil
 }
 
 // runFirst runs the first statement of rest, and takes it off.

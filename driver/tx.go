@@ -41,7 +41,7 @@ func (c *conn) BeginTx(ctx context.Context, options sqldriver.TxOptions) (sqldri
 	if level := sql.IsolationLevel(options.Isolation); level != sql.LevelDefault {
 		isolation = strings.ReplaceAll(strings.ToUpper(level.String()), " ", "-")
 	}
-	if err := c.commitImplicitly(&request{ctx: ctx, text: startTransaction, origin: origin{plan: beginPlan}}); err != nil {
+	if err := c.commitImplicitly(&request{ctx: ctx, text: startTransaction, plan: beginPlan}); err != nil {
 		return nil, err
 	}
 	inner, err := c.link.Inner.BeginTx(ctx, options)

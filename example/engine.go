@@ -10,7 +10,9 @@ import (
 	"github.com/dolthub/go-mysql-server/memory"
 	"github.com/dolthub/go-mysql-server/server"
 	gmssql "github.com/dolthub/go-mysql-server/sql"
+	"github.com/dolthub/go-mysql-server/sql/analyzer"
 	"github.com/dolthub/go-mysql-server/sql/types"
+	"github.com/dolthub/go-mysql-server/sql/variables"
 	vitess "github.com/dolthub/vitess/go/mysql"
 	"github.com/dolthub/vitess/go/sqltypes"
 	"github.com/sirupsen/logrus"
@@ -24,16 +26,17 @@ func startEngine() (dsn string, stop func() error, err error) {
 		return "", nil, err
 	}
 	logrus.SetLevel(logrus.FatalLevel)
-	adjustVariables()
+	vars := engineVariables()
 	provider := memory.NewDBProvider(memory.NewDatabase(defaultDatabase))
-	engine, password := gms.NewDefault(provider), rand.Text()
+	engine, password := gms.New(analyzer.NewDefault(provider), &gms.Config{EngineVariables: vars}), rand.Text()
 	accounts := engine.Analyzer.Catalog.MySQLDb
 	editor := accounts.Editor()
 	accounts.AddSuperUser(editor, "root", "localhost", password)
 	editor.Close()
 
 	config := server.Config{Protocol: "tcp", Address: listener.Addr().String(), Listener: listener}
-	service, err := server.NewServerWithHandler(config, engine, gmssql.NewContext, memory.NewSessionBuilder(provider), nil,
+	service, err := server.NewServerWithHandler(config, engine,
+		gmssql.ContextFactoryWithVariables(vars), memory.NewSessionBuilderWithVariables(provider, vars), nil,
 		func(handler vitess.Handler) (vitess.Handler, error) { return &oneAtATime{Handler: handler}, nil })
 	if err != nil {
 		return "", nil, err
@@ -42,10 +45,11 @@ func startEngine() (dsn string, stop func() error, err error) {
 	return "root:" + password + "@tcp(" + config.Address + ")/" + defaultDatabase, service.Close, nil
 }
 
-// adjustVariables makes the variables that the driver uses behave as MySQL's do.
-func adjustVariables() {
+// engineVariables makes the variables that the driver uses behave as MySQL's do.
+func engineVariables() *gmssql.EngineVariables {
+	vars := variables.NewEngineVariables()
 	define := func(name string, t gmssql.Type, value any) {
-		gmssql.SystemVariables.AddSystemVariables([]gmssql.SystemVariable{&gmssql.MysqlSystemVariable{
+		vars.System.AddSystemVariables([]gmssql.SystemVariable{&gmssql.MysqlSystemVariable{
 			Name: name, Scope: gmssql.GetMysqlScope(gmssql.SystemVariableScope_Both), Dynamic: true, Type: t, Default: value,
 		}})
 	}
@@ -54,6 +58,7 @@ func adjustVariables() {
 	// It cannot CAST its own to BINARY.
 	define("sql_mode", types.LongText, "STRICT_TRANS_TABLES")
 	define("completion_type", types.LongText, "NO_CHAIN")
+	return vars
 }
 
 // oneAtATime runs statements in turn. The engine's commit writes back every

@@ -20,11 +20,11 @@ func (a *app) interrupt(t *testing.T, rows int64) {
 	t.Helper()
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	_, err := a.Backfill(ctx, driver.BackfillOptions{Options: driver.AdminOptions{Workers: 1, ChunkRows: 20, Progress: func(p driver.Progress) {
+	_, err := a.Backfill(ctx, driver.BackfillOptions{Workers: 1, ChunkRows: 20, Progress: func(p driver.Progress) {
 		if p.Table == a.Name+".items" && p.Rows >= rows {
 			cancel()
 		}
-	}}})
+	}})
 	if !errors.Is(err, context.Canceled) {
 		t.Fatalf("an interrupted backfill returned %v", err)
 	}
@@ -183,7 +183,7 @@ func TestEverySortOfKey(t *testing.T) {
 	for table := range keys {
 		database.Exec(t, "DELETE FROM k_"+table+" WHERE v = 9", "UPDATE k_"+table+" SET v = 0 WHERE v > 58")
 	}
-	total, err := a.Verify(t.Context(), driver.VerifyOptions{Fix: true, Options: driver.AdminOptions{ChunkRows: 7}})
+	total, err := a.Verify(t.Context(), driver.VerifyOptions{Fix: true, ChunkRows: 7})
 	if n := int64(len(keys)); err != nil || total.Rows != 59*n || total.Missing != 0 || total.Extra != n || total.Different != 2*n || total.Fixed != 3*n {
 		t.Errorf("Verify = %+v, %v", total, err)
 	}

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
+	"github.com/cenkalti/backoff/v7"
 
 	"github.com/lockstep-sql/lockstep/internal/catalog"
 	"github.com/lockstep-sql/lockstep/internal/commit"
@@ -35,7 +35,7 @@ func retry(ctx context.Context, step func() error) error {
 		}
 		return struct{}{}, err
 	}, backoff.WithMaxTries(tries))
-	return err
+	return backoff.LastError(err)
 }
 
 // lingering returns a context that ends lingerTime after its parent.

@@ -181,7 +181,7 @@ func TestVerifyKeepsIDsOfAKeyThatChangedMeanwhile(t *testing.T) {
 			t.Error(alterErr, err)
 		}
 	})
-	_, err := a.Verify(t.Context(), driver.VerifyOptions{Fix: true, Options: driver.AdminOptions{Progress: func(driver.Progress) { alter() }}})
+	_, err := a.Verify(t.Context(), driver.VerifyOptions{Fix: true, Progress: func(driver.Progress) { alter() }})
 	wantError(t, err, "run it again")
 	a.wantMirrored(t, store)
 }

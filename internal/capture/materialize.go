@@ -121,7 +121,7 @@ func (in *insertion) queryEdits() ([]parser.Edit, error) {
 		if in.isGiven(i) && !item.Aliased { // the query may read an alias
 			edits = append(edits, parser.Edit{Span: item.Span, Text: "NULL"})
 		} else if item.IsColumn && in.missedColumn { // MySQL 9 can fail to rename a BIT column of a nested query
-			edits = append(edits, parser.Edit{Span: parser.Span{Start: item.End, End: item.End}, Text: " AS " + selectedName(i)})
+			edits = append(edits, parser.Edit{Start: item.End, End: item.End, Text: " AS " + selectedName(i)})
 		}
 	}
 	for _, column := range in.SourceColumns {
@@ -132,11 +132,11 @@ func (in *insertion) queryEdits() ([]parser.Edit, error) {
 		}
 		in.sources = append(in.sources, column)
 		edits = append(edits, parser.Edit{
-			Span: parser.Span{Start: in.SelectListEnd, End: in.SelectListEnd}, Text: "," + in.Plan.Text[column.Start:column.End],
+			Start: in.SelectListEnd, End: in.SelectListEnd, Text: "," + in.Plan.Text[column.Start:column.End],
 		})
 	}
 	if in.SortsWithoutLimit && in.conn.Session.Dialect.MariaDB { // it would drop the ORDER BY of a nested query
-		edits = append(edits, parser.Edit{Span: parser.Span{Start: in.Query.End, End: in.Query.End}, Text: noLimit})
+		edits = append(edits, parser.Edit{Start: in.Query.End, End: in.Query.End, Text: noLimit})
 	}
 	if !in.readsCommitted() {
 		edits = append(edits, in.QueryEdits...)

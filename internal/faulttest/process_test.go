@@ -90,7 +90,7 @@ type trap struct {
 }
 
 func (r *rig) newWriter(seed uint64) *writer {
-	w := &writer{child: child{rig: r}}
+	w := &writer{rig: r}
 	config := r.database.Config()
 	var err error
 	w.proxy, err = testproxy.Listen(config.Addr, 0)

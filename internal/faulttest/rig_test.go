@@ -85,7 +85,7 @@ func newRig(t *testing.T, database *testserver.Database, server *testserver.Priv
 		transport.CloseIdleConnections()
 	})
 
-	r.mongod = &mongod{child: child{rig: r}, program: testserver.Env(t, "LOCKSTEP_TEST_MONGOD"), dir: t.TempDir(), port: testserver.FreePort(t)}
+	r.mongod = &mongod{rig: r, program: testserver.Env(t, "LOCKSTEP_TEST_MONGOD"), dir: t.TempDir(), port: testserver.FreePort(t)}
 	t.Cleanup(r.mongod.kill)
 	r.mongod.start()
 

@@ -367,7 +367,7 @@ func TestReplaceHappensOnce(t *testing.T) {
 	j := open(t, testserver.MySQL(t).Config())
 	write(t, j, inserts(1, 3)).Doubt()
 	old := tidied(t, j)[0]
-	successors := []Successor{{Terms: Terms{State: Retry, Since: old.Since, Attempts: 2, Reason: "why"}, Sections: old.Sections}}
+	successors := []Successor{{State: Retry, Since: old.Since, Attempts: 2, Reason: "why", Sections: old.Sections}}
 	for _, c := range []struct {
 		always bool
 		want   int

@@ -38,7 +38,7 @@ func summary(entries []audit.Entry) string {
 	for _, e := range entries {
 		fmt.Fprintf(&text, "\n%s %s>%s %s/%s", e.Operation, e.PreviousKey, e.Key, e.Actor, e.RequestID)
 		for _, f := range e.Fields {
-			fmt.Fprintf(&text, " %s:%s>%s", f.Column, f.Old, f.New)
+			fmt.Fprintf(&text, " %s:%s>%s", f.Column, []byte(f.Old), []byte(f.New))
 		}
 	}
 	return text.String()

@@ -10,7 +10,7 @@ import (
 
 // Field is one column's part in an Entry. Its values are in the form of
 // image.AppendJSON. Old is nil for an insert and New for a delete, while SQL's
-// NULL is the JSON null.
+// NULL is the JSON null. Test for nil before printing: both print as null.
 type Field struct {
 	Column string          `json:"column"`
 	Old    json.RawMessage `json:"old,omitempty"`

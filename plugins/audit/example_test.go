@@ -33,9 +33,19 @@ func Example() {
 		if err != nil {
 			log.Fatal(err)
 		}
-		fmt.Printf("%s by %s in %s: %s\n", entry.Operation, entry.Actor, entry.RequestID, entry.Fields)
+		fmt.Printf("%s by %s in %s\n", entry.Operation, entry.Actor, entry.RequestID)
+		for _, field := range entry.Fields {
+			if field.Old == nil {
+				fmt.Printf("  %s: %s\n", field.Column, field.New)
+			} else {
+				fmt.Printf("  %s: %s -> %s\n", field.Column, field.Old, field.New)
+			}
+		}
 	}
 	// Output:
-	// insert by support in req-42: [{id  7} {plan  "free"}]
-	// update by support in req-42: [{plan "free" "pro"}]
+	// insert by support in req-42
+	//   id: 7
+	//   plan: "free"
+	// update by support in req-42
+	//   plan: "free" -> "pro"
 }

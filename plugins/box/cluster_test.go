@@ -157,7 +157,7 @@ func TestStalledServer(t *testing.T) {
 		}
 		cancel()
 	}
-	impatient := newCluster(t, box.Config{Address: s.address, Access: box.Access{ConnectTimeout: 50 * time.Millisecond}})
+	impatient := newCluster(t, box.Config{Address: s.address, ConnectTimeout: 50 * time.Millisecond})
 	mentions(t, impatient.Ping(t.Context()), "shard 0 is unavailable")
 	check(t, impatient.Close())
 	is(t, impatient.Ping(t.Context()), box.ErrClosed)

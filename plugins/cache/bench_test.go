@@ -64,7 +64,7 @@ func BenchmarkMemoryHit(b *testing.B) {
 			ways := map[string]func(){
 				"otter":          bareHits(nil),
 				"otter-expiring": bareHits(otter.ExpiryWriting[benchArgs, string](time.Hour)),
-				"piece":          pieceHits(b, cache.Config{SectorConfig: cache.SectorConfig{MaxEntries: 2 * keys}}, keys, gets),
+				"piece":          pieceHits(b, cache.Config{MaxEntries: 2 * keys}, keys, gets),
 			}
 			runtime.GC()
 			TakeTurns(b, gets, ways)

@@ -1,10 +1,10 @@
 package cache
 
 import (
-	"bytes"
 	"encoding"
 	"encoding/json"
-	"errors"
+	"encoding/json/jsontext"
+	jsonv2 "encoding/json/v2"
 	"fmt"
 	"reflect"
 	"strings"
@@ -28,14 +28,10 @@ func (e *codecError) Error() string {
 
 type jsonCodec[V any] struct{}
 
-func (jsonCodec[V]) Encode(value V) ([]byte, error) {
-	data, err := json.Marshal(&value)
-	if bytes.Contains(data, []byte(`\ufffd`)) {
-		// This is what Marshal puts in place of a byte that is not UTF-8.
-		return nil, errors.New("a string is not UTF-8")
-	}
-	return data, err
-}
+// exactJSON keeps a nil slice or map nil, and refuses to mend a string that is not UTF-8.
+var exactJSON = jsonv2.JoinOptions(json.DefaultOptionsV1(), jsontext.AllowInvalidUTF8(false))
+
+func (jsonCodec[V]) Encode(value V) ([]byte, error) { return jsonv2.Marshal(&value, exactJSON) }
 
 func (jsonCodec[V]) Decode(data []byte) (value V, err error) {
 	err = json.Unmarshal(data, &value)
@@ -92,7 +88,7 @@ func has[Interface any](t reflect.Type) bool {
 }
 
 func encodesItself(t reflect.Type) bool {
-	return has[json.Marshaler](t) || has[encoding.TextMarshaler](t)
+	return has[json.Marshaler](t) || has[jsonv2.MarshalerTo](t) || has[encoding.TextMarshaler](t) || has[encoding.TextAppender](t)
 }
 
 // checkMethods finds an encoding that is not meant to be read back, or that
@@ -101,7 +97,7 @@ func (s *shape) checkMethods(t reflect.Type) {
 	if !encodesItself(t) {
 		return
 	}
-	if !has[json.Unmarshaler](t) && !has[encoding.TextUnmarshaler](t) {
+	if !has[json.Unmarshaler](t) && !has[jsonv2.UnmarshalerFrom](t) && !has[encoding.TextUnmarshaler](t) {
 		s.lose(fmt.Sprintf("a %s, which can marshal itself and not unmarshal", t))
 	}
 	if t.Kind() != reflect.Struct || t.NumField() == 1 {

@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"context"
 	"database/sql"
+	"encoding/json/jsontext"
 	"errors"
 	"fmt"
 	"log/slog"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -205,6 +207,40 @@ func TestStoredValuesAreSharedOnlyWhenTheyMeanTheSame(t *testing.T) {
 	}
 }
 
+func TestStoredValuesComeBackWholeOrAreLoadedAgain(t *testing.T) {
+	type value struct {
+		Text   string
+		Counts map[string]int
+		List   []int
+		Wait   time.Duration
+	}
+	for name, c := range map[string]struct {
+		value value
+		loads uint64
+	}{
+		"nil and empty":         {value{List: []int{}, Wait: time.Second}, 1},
+		"replacement character": {value{Text: "\ufffd \\ufffd"}, 1},
+		"text is not UTF-8":     {value{Text: "\xff"}, 2},
+		"key is not UTF-8":      {value{Counts: map[string]int{"\xff": 1}}, 2},
+	} {
+		t.Run(name, func(t *testing.T) {
+			spec := cache.Spec[byID, value]{Prefix: "VALUE", Load: func(context.Context, byID) (value, error) { return c.value, nil }}
+			piece := Must(cache.Define(t.Context(), newRig(t, inStore(redisURL(t))).cache, spec))
+			for range 2 {
+				if got := Must(piece.Get(t.Context(), ann)); !reflect.DeepEqual(got, c.value) {
+					t.Errorf("got %#v, want %#v", got, c.value)
+				}
+			}
+			Equal(t, "loads", piece.Stats().Loads, c.loads)
+		})
+	}
+}
+
+// masked is written to JSON in a form that cannot be read back.
+type masked string
+
+func (masked) MarshalJSONTo(to *jsontext.Encoder) error { return to.WriteToken(jsontext.String("***")) }
+
 func defineError[A comparable, V any](r *rig, spec cache.Spec[A, V]) error {
 	spec.Load = func(context.Context, A) (none V, _ error) { return none, nil }
 	_, err := cache.Define(r.t.Context(), r.cache, spec)
@@ -242,6 +278,7 @@ func TestMistakesAreRefused(t *testing.T) {
 		"must be a struct":                   defineError(r, cache.Spec[int, int]{Prefix: "P"}),
 		"argument P is a *int":               defineError(r, cache.Spec[struct{ P *int }, int]{Prefix: "P"}),
 		"JSON would not keep the field n of": defineError(r, cache.Spec[args, []struct{ n int }]{Prefix: "P"}),
+		"marshal itself and not unmarshal":   defineError(r, cache.Spec[args, masked]{Prefix: "P"}),
 		"JSON would not keep a value of":     defineError(r, cache.Spec[args, map[string]any]{Prefix: "P"}),
 
 		`unknown key "expire"`:              configured("sectors: {hot: {expire: 1s}}"),

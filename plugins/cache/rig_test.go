@@ -39,7 +39,7 @@ func redisURL(t testing.TB) string {
 }
 
 func inStore(url string) cache.Config {
-	return cache.Config{SectorConfig: cache.SectorConfig{URL: url}}
+	return cache.Config{URL: url}
 }
 
 func newRig(t testing.TB, config cache.Config) *rig {

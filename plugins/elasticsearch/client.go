@@ -15,7 +15,7 @@ import (
 	stdsync "sync"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
+	"github.com/cenkalti/backoff/v7"
 	"github.com/elastic/elastic-transport-go/v8/elastictransport"
 	"github.com/elastic/go-elasticsearch/v8/esapi"
 )
@@ -143,6 +143,7 @@ func retry(ctx context.Context, attempt func() error) error {
 		last = err
 		return struct{}{}, err
 	}, backoff.WithBackOff(pauses), backoff.WithMaxElapsedTime(retryFor))
+	err = backoff.LastError(err)
 	if err != nil && ctx.Err() != nil && !errors.Is(err, last) {
 		return fmt.Errorf("%w, after %w", err, last)
 	}

@@ -12,8 +12,8 @@ import (
 // The plugin goes to driver.NewConnector. Redis is first reached when it is needed.
 func Example() {
 	plugin, err := cache.New(cache.Config{
-		SectorConfig: cache.SectorConfig{URL: "redis://127.0.0.1:6379/0?prefix=shop"},
-		Sectors:      map[string]cache.SectorConfig{"prices": {Expiry: time.Minute}},
+		URL:     "redis://127.0.0.1:6379/0?prefix=shop",
+		Sectors: map[string]cache.SectorConfig{"prices": {Expiry: time.Minute}},
 	})
 	if err != nil {
 		log.Fatal(err)
